@@ -1,0 +1,81 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from textgym.data.files import data_home
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+DEBIAN_WORDNET = Path("/usr/share/wordnet")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ.setdefault("TEXTGYM_DATA", str(data_home()))
+    os.environ["TEXTGYM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def skip_outside_ci(reason):
+    """CI installs everything, so there a missing piece is a failure."""
+    (pytest.fail if os.environ.get("TEXTGYM_TEST_ALL") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of a public corpus; tests never download one."""
+
+    def folder(name):
+        if not (data_home() / name).is_dir():
+            skip_outside_ci(f"{name} is not in $TEXTGYM_DATA")
+        return data_home() / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hunspell():
+    from textgym import InputError
+    from textgym.rewards.spelling import hunspell_accepts
+
+    try:
+        hunspell_accepts("word")
+    except InputError:
+        skip_outside_ci("Enchant with Hunspell's en_US dictionary is not installed")
+
+
+@pytest.fixture(scope="session")
+def wordnet(tmp_path_factory):
+    """Debian's WordNet, laid out as nltk wants it."""
+    import nltk
+
+    if not (DEBIAN_WORDNET / "index.sense").exists():
+        skip_outside_ci("Debian's wordnet-base and wordnet-sense-index are not installed")
+    home = tmp_path_factory.mktemp("nltk_data")
+    folder = shutil.copytree(DEBIAN_WORDNET, home / "corpora" / "wordnet")
+    (folder / "lexnames").write_text("".join(f"{number:02}\tfile{number}\t0\n" for number in range(45)))
+    nltk.data.path.insert(0, str(home))
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Run `textgym` in this process and an empty folder; give its status, output and errors."""
+    from textgym.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["textgym", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+
+    return run

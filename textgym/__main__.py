@@ -1,0 +1,5 @@
+"""`python -m textgym`."""
+
+from textgym.cli import main
+
+main()

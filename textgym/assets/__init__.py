@@ -1,0 +1,1 @@
+"""The built-in prior, its word verdicts and its openings."""

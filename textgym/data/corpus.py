@@ -1,0 +1,166 @@
+"""A task's data: its splits, vocabulary and lexicon, loaded once however many envs use them."""
+
+import os
+import weakref
+from collections import deque
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field
+
+from textgym.data.examples import Examples
+from textgym.data.records import Column, Columns
+from textgym.data.reversal import reversal_records
+from textgym.data.saved_policies import ASSETS, vocabulary_of
+from textgym.data.sources import Source, reading_defaults, resolve, split_name
+from textgym.data.tokenized import Tokenized, cut_sentences, tokenize_source
+from textgym.errors import InputError
+from textgym.limits import MAX_WORDS
+from textgym.settings import Settings
+from textgym.text.lexicon import Lexicon
+from textgym.text.tokenizing import chunk_splitter
+from textgym.text.vocabulary import Vocabulary
+
+BUILT_IN_DATA = {
+    "openings": "Sentence openings sampled from the built-in prior",
+    "reverse": "Generated words to say backwards",
+}
+
+
+class DataConfig(Settings):
+    """An env's examples, and how to read them."""
+
+    data: Any
+    """A set's name, a file, a folder, a list of records, or a dict of those by split."""
+    split: str = "train"
+    columns: Columns = Columns()
+    group_by: Column | None = None
+    """Rows that share this column become one example with several references."""
+    tokenized: bool = False
+    """Whether the text is already cut into words; used when the vocabulary is built from the data."""
+    lowercase: bool = False
+    vocabulary: Any = None
+    """A policy's name or folder, a list of words, or a Vocabulary; by default built from the train split."""
+    vocab_size: int | None = Field(None, ge=3)
+    min_count: int = Field(1, ge=1)
+    opening: int | None = Field(None, ge=0)
+    """Cut text that has no references into sentences: this many words as the prompt, the rest as reference."""
+    max_prompt_length: int = Field(64, ge=1, le=MAX_WORDS)
+    """The observation's width: it holds a longer prompt's last words."""
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """All that decides a corpus, apart from its sources."""
+
+    vocab: Vocabulary | None
+    tokenized: bool
+    lowercase: bool
+    vocab_size: int | None
+    min_count: int
+    opening: int | None
+
+
+class Corpus:
+    def __init__(self, sources: Mapping[str, Source], reading: _Reading) -> None:
+        self.sources, self._reading = sources, reading
+        self.left_out: dict[str, int] = {}
+        """For each loaded source, how many headings and short sentences gave no example."""
+        self._tokenized: dict[str, Tokenized] = {}
+        self._examples: dict[str, Examples] = {}
+
+    @cached_property
+    def vocab(self) -> Vocabulary:
+        reading = self._reading
+        if reading.vocab is not None:
+            return reading.vocab
+        if "train" not in self.sources:
+            raise InputError("The data has no train split to build a vocabulary from. Add one, or set vocabulary=.")
+        train = self._tokenized["train"] = self._tokenize("train")
+        return Vocabulary.by_frequency(
+            train.words,
+            train.counts(),
+            min_count=reading.min_count,
+            size=reading.vocab_size,
+            readable=not reading.tokenized,
+            lowercase=reading.lowercase,
+        )
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.vocab)
+
+    def examples(self, split: str) -> Examples:
+        split, lexicon = split_name(split), self.lexicon
+        if split not in self.sources:
+            raise InputError(
+                f"The data has no {split} split, only: {', '.join(self.sources)}. "
+                f"Give one with data={{'train': ..., '{split}': ...}}."
+            )
+        if split not in self._examples:
+            texts = self._tokenized.pop(split, None) or self._tokenize(split)
+            ids = lexicon.add(texts.words)
+            origin = str(self.sources[split])
+            examples = Examples(lexicon, texts.prompts.mapped(ids), texts.references.mapped(ids), texts.groups, origin)
+            examples.check_lengths()
+            self._examples[split] = examples
+        return self._examples[split]
+
+    def original_references(self, split: str) -> list[list[str]] | None:
+        """Each example's references as the source spells them; None where they were cut from sentences."""
+        records = self.sources[split_name(split)].read()
+        return records.grouped() if records.references else None
+
+    def training(self) -> Examples:
+        """Where rewards take their statistics from."""
+        return self.examples("train")
+
+    def _tokenize(self, split: str) -> Tokenized:
+        reading, source = self._reading, self.sources[split]
+        if reading.vocab is not None:
+            texts = tokenize_source(source, reading.vocab.split_chunk, (reading.vocab.digest, reading.vocab.lowercase))
+        else:
+            style = reading.tokenized, reading.lowercase
+            texts = tokenize_source(source, chunk_splitter(*style), style)
+        if reading.opening is not None and not len(texts.references):
+            texts, self.left_out[str(source)] = cut_sentences(texts, reading.opening)
+            if not len(texts.prompts):
+                raise InputError(f"{source} has no sentence of more than {reading.opening} words. Lower opening=.")
+        return texts
+
+
+_in_use: weakref.WeakValueDictionary[Hashable, Corpus] = weakref.WeakValueDictionary()
+_recent: deque[Corpus] = deque(maxlen=2)  # kept alive for the next env, even with none open
+
+
+def load_corpus(config: DataConfig) -> Corpus:
+    config = config.model_copy(update=reading_defaults(config))
+    sources = resolve(_built_in(config), config.columns, config.group_by)
+    vocab = _given_vocabulary(config.vocabulary)
+    reading = _Reading(vocab, config.tokenized, config.lowercase, config.vocab_size, config.min_count, config.opening)
+    style = vocab and (vocab.readable, vocab.lowercase)
+    key = (reading, style, *((split, source.paths, source.fingerprint) for split, source in sources.items()))
+    corpus = _in_use.setdefault(key, Corpus(sources, reading))
+    if corpus not in _recent:
+        _recent.append(corpus)
+    return corpus
+
+
+def _built_in(config: DataConfig) -> Any:
+    if not isinstance(config.data, str) or config.data not in BUILT_IN_DATA:
+        return config.data
+    if config.data == "reverse":
+        return reversal_records((config.vocab_size or 12) - 2, config.max_prompt_length)
+    return {split: ASSETS / f"openings-{split}.txt" for split in ("train", "valid", "test")}
+
+
+def _given_vocabulary(given: Any) -> Vocabulary | None:
+    if given is None or isinstance(given, Vocabulary):
+        return given
+    if isinstance(given, str | os.PathLike):
+        return vocabulary_of(os.fspath(given))
+    if isinstance(given, list | tuple) and all(isinstance(word, str) for word in given):
+        return Vocabulary(given)
+    raise InputError(f"vocabulary takes a policy's name or folder, or a list of words, not {given!r:.60}.")

@@ -1,0 +1,93 @@
+"""Prompts and references as ids."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.errors import InputError
+from textgym.limits import MAX_WORDS
+from textgym.text.lexicon import Lexicon
+from textgym.text.ragged import Ragged, largest_gap, offsets_of, spans
+
+Derived = TypeVar("Derived")
+
+
+class Example(NamedTuple):
+    prompt: str
+    references: list[str]
+
+
+@dataclass(eq=False)
+class Examples:
+    """A sequence of examples. Example i owns references `groups[i]` up to `groups[i + 1]`."""
+
+    lexicon: Lexicon
+    prompts: Ragged
+    references: Ragged
+    groups: Array
+    origin: str = "the data"
+    """Names the examples in messages."""
+    _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of_words(
+        cls, lexicon: Lexicon, prompt: Sequence[str], references: Sequence[Sequence[str]], origin: str
+    ) -> "Examples":
+        """One example."""
+        prompts, *texts = (lexicon.add(words).tolist() for words in (prompt, *references))
+        return cls(lexicon, Ragged.of([prompts]), Ragged.of(texts), offsets_of([len(texts)]), origin)
+
+    @classmethod
+    def join(cls, parts: Sequence["Examples"]) -> "Examples":
+        prompts = Ragged.join([part.prompts for part in parts])
+        references = Ragged.join([part.references for part in parts])
+        groups = offsets_of(np.concatenate([np.diff(part.groups) for part in parts]))
+        return cls(parts[0].lexicon, prompts, references, groups, parts[-1].origin)
+
+    def __len__(self) -> int:
+        return len(self.groups) - 1
+
+    def __getitem__(self, index: int) -> Example:
+        index, write = range(len(self))[index], self.lexicon.writer.write_one
+        references = range(self.groups[index], self.groups[index + 1])
+        return Example(write(self.prompts[index]), [write(self.references[each]) for each in references])
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.__getitem__, range(len(self)))
+
+    def take(self, indices: Array) -> "Examples":
+        counts = self.groups[indices + 1] - self.groups[indices]
+        references = self.references.take(spans(self.groups[indices], counts))
+        return Examples(self.lexicon, self.prompts.take(indices), references, offsets_of(counts), self.origin)
+
+    def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
+        """Work on these examples that is done once, however many envs share them."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        result: Derived = self._derived[key]
+        return result
+
+    @cached_property
+    def have_references(self) -> bool:
+        return bool((self.groups[1:] > self.groups[:-1]).all())
+
+    def most_references(self) -> int:
+        return self.derived("most_references", lambda: largest_gap(self.groups))
+
+    def most_reference_words(self) -> int:
+        """In all the references of one example."""
+        return self.derived("most_reference_words", lambda: largest_gap(self.references.offsets[self.groups]))
+
+    def check_lengths(self) -> None:
+        for kind, texts in (("prompt", self.prompts), ("reference", self.references)):
+            if len(texts.values) > MAX_WORDS and texts.lengths.max() > MAX_WORDS:
+                index = texts.lengths.argmax()
+                number = index + 1 if kind == "prompt" else np.searchsorted(self.groups, index, "right")
+                raise InputError(
+                    f"{self.origin}, example {number}: a {kind} has {texts.lengths[index]:,} words, "
+                    f"and the limit is {MAX_WORDS:,}."
+                )

@@ -1,0 +1,92 @@
+"""Reading text files and writing any file safely."""
+
+import bz2
+import contextlib
+import functools
+import gzip
+import hashlib
+import lzma
+import os
+import uuid
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+from textgym.errors import InputError
+
+_DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+}
+
+
+def format_of(path: Path) -> str:
+    """The file's suffix in lower case, looking through any compression."""
+    return (path.with_suffix("") if path.suffix.lower() in _DECOMPRESS else path).suffix.lower()
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text, decompressed, with every line break as a line feed."""
+    content = path.read_bytes()
+    try:
+        content = _DECOMPRESS.get(path.suffix.lower(), bytes)(content)
+    except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{path} is cut short or is not a {path.suffix} file: {error}.") from None
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _not_utf8(path, error.object.count(b"\n", 0, error.start)) from None
+    if "\0" in text:
+        raise _not_utf8(path, text.count("\n", 0, text.index("\0")))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _not_utf8(path: Path, lines_before: int) -> InputError:
+    return InputError(f"{path}, line {lines_before + 1}: this is not UTF-8 text. Save the file as UTF-8.")
+
+
+def read_lines(path: Path) -> list[str]:
+    text = read_text(path)
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def content_hash(path: Path) -> str:
+    status = path.stat()
+    return _content_hash(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=256)
+def _content_hash(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file so that, whenever the process dies, it holds all the old content or all the new."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def data_home() -> Path:
+    """`$TEXTGYM_DATA`, or the user's cache folder."""
+    if folder := os.environ.get("TEXTGYM_DATA"):
+        return Path(folder).expanduser()
+    return cache_home()
+
+
+def cache_home() -> Path:
+    """`$TEXTGYM_CACHE`, or the user's cache folder."""
+    return Path(os.environ.get("TEXTGYM_CACHE") or platformdirs.user_cache_path("textgym")).expanduser()

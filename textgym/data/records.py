@@ -1,0 +1,176 @@
+"""Prompts and references as text, from any one source."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from textgym.data.files import format_of, read_lines
+from textgym.data.tables import JSON_FORMATS, TABLE_FORMATS, Rows, column_key, json_rows, table_rows
+from textgym.errors import InputError
+from textgym.limits import MAX_REFERENCES
+from textgym.settings import Settings
+
+Column = str | int
+_ABSENT = object()
+_UNREAD_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".zip", ".tar", ".tgz", ".docx", ".pdf")
+
+
+class Columns(Settings):
+    """Where a record keeps its text. `a.b` looks inside a nested record; numbers count columns from 0."""
+
+    prompt: Column = "prompt"
+    references: Column | tuple[Column, ...] | None = None
+    """By default `references` or `reference`, if there is one."""
+
+
+@dataclass
+class Records:
+    """Example i has `prompts[i]` and the next `counts[i]` of the references."""
+
+    prompts: list[str] = field(default_factory=list)
+    references: list[str] = field(default_factory=list)
+    counts: list[int] = field(default_factory=list)
+
+    def grouped(self) -> list[list[str]]:
+        """Each example's references."""
+        texts = iter(self.references)
+        return [list(islice(texts, count)) for count in self.counts]
+
+
+def read_file(path: Path, columns: Columns, group_by: Column | None) -> Records:
+    file_format = format_of(path)
+    if file_format in _UNREAD_FORMATS:
+        raise InputError(f"{path}: textgym does not read {file_format} files. Save it as CSV or JSON Lines.")
+    if file_format in JSON_FORMATS:
+        return _from_rows(json_rows(path), f"{path}, line", columns, group_by)
+    if file_format in TABLE_FORMATS:
+        return _from_rows(table_rows(path, columns.prompt), f"{path}, line", columns, group_by)
+    prompts = [line for line in read_lines(path) if line.strip()]
+    return Records(prompts, [], [0] * len(prompts))
+
+
+def read_objects(objects: Iterable[Any], columns: Columns, group_by: Column | None) -> Records:
+    """From dicts, as in a list or a Hugging Face data set, or from bare prompts."""
+    rows = ({columns.prompt: item} if isinstance(item, str) else item for item in objects)
+    return _from_rows(enumerate(rows, 1), "data, record", columns, group_by)
+
+
+def read_parallel(prompts: Path, references: Sequence[Path]) -> Records:
+    """Line i of each reference file belongs to line i of the prompts. Lines blank in every file are passed over."""
+    paths = [prompts, *references]
+    files = [read_lines(path) for path in paths]
+    lengths = [_without_blank_end(lines) for lines in files]
+    lengths[0] = max(lengths[0], min(lengths[1], len(files[0])))  # a prompt or hypothesis may be empty
+    for path, length in zip(paths, lengths, strict=True):
+        if length != lengths[0]:
+            raise InputError(
+                f"{prompts} has {lengths[0]:,} lines but {path} has {length:,}. "
+                "Parallel files need one line for each example."
+            )
+    records = Records()
+    for number, (prompt, *texts) in enumerate(zip(*files, strict=False), 1):
+        given = [text for text in texts if text.strip()]
+        if given:
+            records.prompts.append(prompt)
+            records.references += given
+            records.counts.append(len(given))
+        elif prompt.strip():
+            raise InputError(f"{references[0]}, line {number}: the reference is empty. Fill it in.")
+    return records
+
+
+def read_hypotheses(path: Path, references: Sequence[Path]) -> tuple[list[str], list[list[str]] | None]:
+    """A hypothesis on each line, where a blank one is an empty output; and its references, if any."""
+    if references:
+        records = read_parallel(path, references)
+        hypotheses, groups = records.prompts, records.grouped()
+    else:
+        lines = read_lines(path)
+        hypotheses, groups = lines[: _without_blank_end(lines)], None
+    if not hypotheses:
+        raise InputError(f"{path} is empty.")
+    return hypotheses, groups
+
+
+def _without_blank_end(lines: list[str]) -> int:
+    length = len(lines)
+    while length and not lines[length - 1].strip():
+        length -= 1
+    return length
+
+
+def _from_rows(rows: Rows, unit: str, columns: Columns, group_by: Column | None) -> Records:
+    records = Records()
+    groups: dict[str, tuple[str, list[str]]] = {}
+    wanted = columns.references
+    reference_columns = wanted if wanted is None or isinstance(wanted, tuple) else (wanted,)
+    for number, row in rows:
+        try:
+            if not isinstance(row, dict | Mapping):
+                raise InputError(f"expected a record with a {columns.prompt!r} field, not {row!r:.60}.")
+            if not reference_columns:
+                found = tuple(key for key in ("references", "reference") if _find(row, key) is not _ABSENT)
+                if found and reference_columns is not None:
+                    raise InputError("this record has references, and the first has none.")
+                reference_columns = found
+            prompt = " ".join(_texts(row, columns.prompt))
+            references = _references(row, reference_columns)
+            if group_by is None:
+                records.prompts.append(prompt)
+                records.references += references
+                records.counts.append(len(references))
+            else:
+                first_prompt, shared = groups.setdefault(" ".join(_texts(row, group_by)), (prompt, []))
+                if first_prompt != prompt:
+                    raise InputError(f"the prompt differs from an earlier one with the same {group_by!r}.")
+                shared += references
+                references = shared
+            if len(references) > MAX_REFERENCES:
+                raise InputError(f"an example may have at most {MAX_REFERENCES:,} references.")
+        except InputError as error:
+            raise InputError(f"{unit} {number}: {error}") from None
+    for prompt, references in groups.values():
+        records.prompts.append(prompt)
+        records.references += references
+        records.counts.append(len(references))
+    return records
+
+
+def _references(row: Mapping[Any, Any], columns: Sequence[Column]) -> list[str]:
+    """With several columns some may be blank, as where examples have more or fewer references."""
+    texts = [text for column in columns for text in _texts(row, column)]
+    given = [text for text in texts if text.strip()]
+    if columns and (not given or (len(columns) == 1 and len(given) < len(texts))):
+        raise InputError("a reference is empty. Fill it in or remove the record.")
+    return given
+
+
+def _texts(row: Mapping[Any, Any], column: Column) -> Sequence[str]:
+    value = _find(row, column)
+    if isinstance(value, str):
+        return (value,)
+    if value is _ABSENT:
+        raise InputError(
+            f"there is no column {column!r}, only {', '.join(map(repr, row))}. "
+            "Name yours with columns={'prompt': ..., 'references': ...}."
+        )
+    if value is None or value != value:  # NaN is how pandas spells an empty cell
+        return ()
+    if type(value) in (int, float):
+        return (str(value),)
+    if isinstance(value, list | tuple) and all(isinstance(text, str) for text in value):
+        return value
+    raise InputError(f"{column!r} must hold text or a list of texts, not {value!r:.60}.")
+
+
+def _find(row: Mapping[Any, Any], column: Column) -> Any:
+    if column in row:
+        return row[column]
+    for key, value in row.items():
+        if column_key(key) == column_key(column):
+            return value
+    outer, dot, inner = str(column).partition(".")
+    nested = _find(row, outer) if dot else None
+    return _find(nested, inner) if isinstance(nested, Mapping) else _ABSENT

@@ -1,0 +1,29 @@
+"""The files of a run folder that can be read without torch."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+from textgym.errors import InputError
+
+CONFIG_FILE = "config.yaml"
+METRICS_FILE = "metrics.jsonl"
+SAMPLES_FILE = "samples.jsonl"
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
+
+def read_metrics(folder: Path) -> list[dict[str, Any]]:
+    """One dict for each update, without a last line that a crash cut short."""
+    path = folder / METRICS_FILE
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {METRICS_FILE}.")
+    history = []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
+        metrics = None
+        with contextlib.suppress(ValueError):
+            metrics = json.loads(line)
+        if not isinstance(metrics, dict) or "update" not in metrics:
+            raise InputError(f"{path}, line {number} is damaged. Delete that line.")
+        history.append(metrics)
+    return history

@@ -1,0 +1,34 @@
+"""Find a saved policy, and read its vocabulary without torch."""
+
+import functools
+from pathlib import Path
+
+from textgym.data.files import content_hash
+from textgym.data.tensor_files import read_tensors
+from textgym.errors import InputError
+from textgym.text.vocabulary import Vocabulary
+
+ASSETS = Path(__file__).parents[1] / "assets"
+BUILT_IN = "wikitext2"
+POLICY_FILE = "policy.safetensors"
+
+
+def policy_path(policy: str | Path) -> Path:
+    """The file behind the built-in prior's name, a run folder, or a policy file itself."""
+    if policy == BUILT_IN:
+        return ASSETS / f"{BUILT_IN}.safetensors"
+    path = Path(policy).expanduser()
+    path = path / POLICY_FILE if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"There is no policy at {path}. Give a run folder or {BUILT_IN!r}.")
+    return path
+
+
+def vocabulary_of(policy: str | Path) -> Vocabulary:
+    path = policy_path(policy)
+    return _vocabulary(path, content_hash(path))
+
+
+@functools.lru_cache(maxsize=8)
+def _vocabulary(path: Path, version: str) -> Vocabulary:
+    return Vocabulary(**read_tensors(path)[1]["vocabulary"])

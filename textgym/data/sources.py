@@ -1,0 +1,148 @@
+"""What `data=` may be, resolved to one source for each split."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from textgym.data.files import content_hash, format_of
+from textgym.data.named import NAMED_SETS, fetch
+from textgym.data.records import Column, Columns, Records, read_file, read_objects, read_parallel
+from textgym.errors import InputError, unknown
+
+SPLITS = {
+    "train": "train",
+    "valid": "valid",
+    "validation": "valid",
+    "val": "valid",
+    "dev": "valid",
+    "test": "test",
+}
+_PARALLEL_KEYS = ("prompt", "references")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One split's text: a file, parallel files (the prompts' first), or objects in memory."""
+
+    paths: tuple[Path, ...]
+    objects: Iterable[Any]
+    columns: Columns
+    group_by: Column | None
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.paths)) or "the data"
+
+    def read(self) -> Records:
+        if not self.paths:
+            records = self._in_memory
+        elif len(self.paths) > 1:
+            records = read_parallel(self.paths[0], self.paths[1:])
+        else:
+            records = read_file(self.paths[0], self.columns, self.group_by)
+        if not records.prompts:
+            raise InputError(f"There are no examples in {self}.")
+        return records
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for sources that give the same records."""
+        files = [(content_hash(path), format_of(path)) for path in self.paths]
+        content = (files, self.columns, self.group_by) if files else self._in_memory
+        return hashlib.sha256(repr(content).encode()).hexdigest()
+
+    @cached_property
+    def _in_memory(self) -> Records:
+        return read_objects(self.objects, self.columns, self.group_by)
+
+
+def split_name(name: object) -> str:
+    if str(name).lower() not in SPLITS:
+        raise unknown("split", name, ("train", "valid", "test"))
+    return SPLITS[str(name).lower()]
+
+
+def reading_defaults(config: Any) -> dict[str, Any]:
+    """The settings with which `config.data` is read if it names a set, less those that the user changed."""
+    if not (isinstance(config.data, str) and config.data in NAMED_SETS):
+        return {}
+    fields = type(config).model_fields
+    reading = NAMED_SETS[config.data].reading
+    return {key: reading[key] for key in reading if key in fields and getattr(config, key) == fields[key].default}
+
+
+def resolve(data: Any, columns: Columns, group_by: Column | None) -> dict[str, Source]:
+    """Data that is not divided into splits is the train split alone."""
+    folder = Path()
+    if isinstance(data, str) and data in NAMED_SETS:
+        data, folder = NAMED_SETS[data].splits, fetch(data)
+    elif isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir():
+        data = _files_by_split(Path(data).expanduser())
+    if not isinstance(data, Mapping) or any(key in data for key in _PARALLEL_KEYS):
+        data = {"train": data}
+    sources = {}
+    for name, part in data.items():
+        paths = tuple(_existing(folder, file) for file in _file_names(part))
+        sources[split_name(name)] = Source(paths, () if paths else part, columns, group_by)
+    if not sources:
+        raise InputError("data: the dict is empty. Give a train, valid or test split.")
+    return sources
+
+
+def _file_names(part: Any) -> list[Any]:
+    if isinstance(part, str | os.PathLike):
+        return [part]
+    if isinstance(part, Mapping):
+        if set(part) != set(_PARALLEL_KEYS):
+            raise InputError(f"Parallel files need the keys 'prompt' and 'references', not {list(part)}.")
+        references = part["references"]
+        return [part["prompt"], *(references if isinstance(references, list | tuple) else [references])]
+    if not isinstance(part, Iterable) or hasattr(part, "iloc"):
+        raise InputError(
+            f"data takes a set's name, a file, a list of records or a dict of those by split, not "
+            f"{type(part).__name__}. For a DataFrame, pass frame.to_dict('records')."
+        )
+    return []
+
+
+def _existing(folder: Path, file: Any) -> Path:
+    if not isinstance(file, str | os.PathLike):
+        raise InputError(f"Expected a file's name, not {file!r:.60}. Put records in a list.")
+    path = folder / Path(file).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. {unknown('data set', str(file), NAMED_SETS)}")
+    return path
+
+
+def _files_by_split(folder: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if (split := SPLITS.get(path.name.partition(".")[0].lower())) and path.is_file():
+            if split in files:
+                raise InputError(
+                    f"{folder} holds both {files[split].name} and {path.name}. Name the files: "
+                    "data={'train': FILE}, or data={'train': {'prompt': FILE, 'references': FILE}}."
+                )
+            files[split] = path
+    if not files:
+        raise InputError(f"{folder} holds no file named train, valid or test, such as train.jsonl.")
+    return files
+
+
+def portable(data: Any) -> Any:
+    """`data` as YAML can hold it, with files named so that they are found from any folder."""
+    if isinstance(data, Mapping):
+        return {str(key): portable(part) for key, part in data.items()}
+    if isinstance(data, str | os.PathLike):
+        path = Path(data).expanduser()
+        return str(path.resolve() if data not in NAMED_SETS and path.exists() else data)
+    if isinstance(data, list | tuple):
+        return [dict(item) if isinstance(item, Mapping) else _portable_item(item) for item in data]
+    return [dict(item) for item in data]
+
+
+def _portable_item(item: Any) -> Any:
+    return str(item) if isinstance(item, os.PathLike) else item

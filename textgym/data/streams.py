@@ -1,0 +1,72 @@
+"""Running text as one stream of ids a split, for language modelling."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from textgym.compiled import Array
+from textgym.data.files import format_of, read_lines
+from textgym.data.records import Columns
+from textgym.data.sources import Source, reading_defaults, resolve
+from textgym.data.tables import JSON_FORMATS, TABLE_FORMATS
+from textgym.errors import InputError
+from textgym.settings import Settings
+from textgym.text.tokenizing import ChunkSplitter, chunk_splitter, tokenize
+from textgym.text.vocabulary import EOS, Vocabulary
+
+HELD_OUT = 0.05  # of the training text, where there is no valid split
+_FEWEST_WORDS = 100
+
+
+class TextConfig(Settings):
+    """Text to train a language model on."""
+
+    data: Any
+    """A named set, a text file, a folder, or a dict of files by split."""
+    column: str = "text"
+    """The field that holds the text in CSV, TSV and JSON files."""
+    tokenized: bool = False
+    """Whether the text is already cut into words."""
+    lowercase: bool = False
+    min_count: int = Field(2, ge=1)
+    """Rarer words become `<unk>`."""
+    vocab_size: int | None = Field(None, ge=3)
+    window: int = Field(48, ge=1)
+    """How many words the gradient is carried back through."""
+
+
+def load_streams(config: TextConfig, vocab: Vocabulary | None) -> tuple[dict[str, Array], Vocabulary]:
+    """Each split's ids, `<eos>` after every line; and the vocabulary, built from the training text if not given."""
+    config = config.model_copy(update=reading_defaults(config))
+    sources = resolve(config.data, Columns(prompt=config.column), None)
+    split = vocab.split_chunk if vocab else chunk_splitter(config.tokenized, config.lowercase)
+    streams = {name: _stream(source, split) for name, source in sources.items()}
+    if "train" in streams and "valid" not in streams:
+        ids, words = streams["train"]
+        cut = int(len(ids) * (1 - HELD_OUT))
+        streams |= {"train": (ids[:cut], words), "valid": (ids[cut:], words)}
+    if vocab is None:
+        if "train" not in streams:
+            raise InputError("The text has no train split to build a vocabulary from.")
+        ids, words = streams["train"]
+        vocab = Vocabulary.by_frequency(
+            words,
+            np.bincount(ids, minlength=len(words)),
+            min_count=config.min_count,
+            size=config.vocab_size,
+            readable=not config.tokenized,
+            lowercase=config.lowercase,
+        )
+    return {name: vocab.ids_of(words)[ids] for name, (ids, words) in streams.items()}, vocab
+
+
+def _stream(source: Source, split: ChunkSplitter) -> tuple[Array, list[str]]:
+    plain = len(source.paths) == 1 and format_of(source.paths[0]) not in JSON_FORMATS + TABLE_FORMATS
+    lines = read_lines(source.paths[0]) if plain else source.read().prompts
+    texts, words = tokenize(lines, split)
+    if len(texts.values) < _FEWEST_WORDS:
+        raise InputError(f"{source} holds {len(texts.values)} words; a language model needs {_FEWEST_WORDS}.")
+    if EOS not in words:
+        words.append(EOS)
+    return np.insert(texts.values, texts.offsets[1:], words.index(EOS)), words

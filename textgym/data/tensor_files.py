@@ -1,0 +1,48 @@
+"""One safetensors file that holds arrays, a JSON description, a format version and a checksum."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from textgym.compiled import Array
+from textgym.data.files import write_atomically
+from textgym.errors import InputError
+
+FORMAT = 1
+
+
+def write_tensors(path: Path, arrays: Mapping[str, Array], description: Mapping[str, Any]) -> None:
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(description, ensure_ascii=False, separators=(",", ":"))
+    metadata = {"format": str(FORMAT), "description": text, "checksum": _checksum(contiguous, text)}
+    write_atomically(path, safetensors.numpy.save(contiguous, metadata))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The arrays and their description, or an InputError if any byte of them has changed."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+    version = metadata.get("format", "")
+    if version.isdecimal() and int(version) > FORMAT:
+        raise InputError(f"{path} has format {version}, and this textgym reads {FORMAT}. Upgrade textgym.")
+    if metadata.get("checksum") != _checksum(arrays, metadata.get("description", "")):
+        raise InputError(f"{path} is damaged, or textgym did not write it. Restore it from a copy.")
+    return arrays, json.loads(metadata["description"])
+
+
+def _checksum(arrays: Mapping[str, Array], description: str) -> str:
+    checksum = zlib.crc32(description.encode())
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.reshape(-1).view(np.uint8).data, checksum)
+    return f"{checksum:08x}"

@@ -1,0 +1,85 @@
+"""A source's records as ids, cached on disk by content."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.data.files import cache_home
+from textgym.data.sources import Source
+from textgym.data.tensor_files import read_tensors, write_tensors
+from textgym.errors import InputError
+from textgym.text.ragged import Ragged, offsets_of, spans
+from textgym.text.rules import SENTENCE_STOPS
+from textgym.text.tokenizing import ChunkSplitter, tokenize
+
+_VERSION = 1  # of reading and tokenising: raising it leaves older caches unused
+_WORTH_CACHING = 50_000  # words
+
+Cached = tuple[Mapping[str, Array], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    """Ids that number `words`. Example i owns references `groups[i]` up to `groups[i + 1]`."""
+
+    words: list[str]
+    prompts: Ragged
+    references: Ragged
+    groups: Array
+
+    def counts(self) -> Array:
+        """How often each word occurs."""
+        in_prompts, in_references = (
+            np.bincount(texts.values, minlength=len(self.words)) for texts in (self.prompts, self.references)
+        )
+        return in_prompts + in_references
+
+
+def tokenize_source(source: Source, split: ChunkSplitter, splitter_key: object) -> Tokenized:
+    def compute() -> Cached:
+        records = source.read()
+        texts, words = tokenize(records.prompts + records.references, split)
+        return {"ids": texts.values, "offsets": texts.offsets, "groups": offsets_of(records.counts)}, {"words": words}
+
+    arrays, description = cached((source.fingerprint, splitter_key), compute)
+    texts, count = Ragged(arrays["ids"], arrays["offsets"]), len(arrays["groups"]) - 1
+    return Tokenized(description["words"], texts.slice(0, count), texts.slice(count, len(texts)), arrays["groups"])
+
+
+def cached(key: object, compute: Callable[[], Cached]) -> Cached:
+    """Arrays and their description, kept on disk under a key. A cache that cannot be used is worked out again."""
+    name = hashlib.sha256(repr((_VERSION, key)).encode()).hexdigest()[:32]
+    path = cache_home() / "derived" / f"{name}.safetensors"
+    with contextlib.suppress(OSError, InputError):
+        return read_tensors(path)
+    arrays, description = compute()
+    if sum(array.size for array in arrays.values()) >= _WORTH_CACHING:
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_tensors(path, arrays, description)
+    return arrays, description
+
+
+def cut_sentences(paragraphs: Tokenized, opening: int) -> tuple[Tokenized, int]:
+    """An example of each sentence: its first words, then the rest as the reference.
+
+    Also counts what gives no example: `= headings =`, and sentences no longer than an opening.
+    """
+    ids, offsets = paragraphs.prompts.values, paragraphs.prompts.offsets
+    is_stop = np.array([word in SENTENCE_STOPS for word in paragraphs.words], bool)
+    is_rule = np.array([word == "=" for word in paragraphs.words], bool)
+    edges = np.union1d(offsets, np.flatnonzero(is_stop[ids]) + 1)
+    starts, stops = edges[:-1], edges[1:]
+    line = np.searchsorted(offsets, starts, "right") - 1
+    in_heading = is_rule[ids[offsets[line]]] & is_rule[ids[offsets[line + 1] - 1]]
+    kept = (stops - starts > opening) & ~in_heading
+    starts, rest = starts[kept], (stops - starts - opening)[kept]
+    firsts = np.full(len(starts), opening)
+    prompts = Ragged(ids[spans(starts, firsts)], offsets_of(firsts))
+    references = Ragged(ids[spans(starts + opening, rest)], offsets_of(rest))
+    return Tokenized(paragraphs.words, prompts, references, np.arange(len(starts) + 1)), int((~kept).sum())

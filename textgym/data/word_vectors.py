@@ -1,0 +1,124 @@
+"""Word vectors from a policy, from a GloVe or word2vec text file, or from references."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.data.examples import Examples
+from textgym.data.files import content_hash, read_lines
+from textgym.data.saved_policies import BUILT_IN, policy_path
+from textgym.data.tensor_files import read_tensors
+from textgym.data.tokenized import Cached, cached
+from textgym.errors import InputError
+from textgym.text.ragged import Ragged
+
+VectorsOf = Callable[[Sequence[str]], Array]
+"""A float32 row for each word; zeros for a word that has no vector."""
+
+_WIDTH, _WINDOW, _MOST_WORDS = 64, 4, 50_000  # of vectors made from references
+
+
+def vectors_file(source: str) -> Path:
+    """The file behind the built-in prior's name, a run folder or a file's name."""
+    path = Path(source).expanduser()
+    if source == BUILT_IN or path.is_dir():
+        return policy_path(source)
+    if not path.is_file():
+        raise InputError(f"There is no {path}. Give {BUILT_IN!r}, a run folder, or a GloVe or word2vec text file.")
+    return path
+
+
+def stored_vectors(path: Path) -> VectorsOf:
+    return _stored_vectors(path, content_hash(path))
+
+
+@functools.lru_cache(maxsize=2)
+def _stored_vectors(path: Path, version: str) -> VectorsOf:
+    return _policy_vectors(path) if path.suffix == ".safetensors" else _text_vectors(path)
+
+
+def _policy_vectors(path: Path) -> VectorsOf:
+    """The adaptive embedding, each band projected to the full width; the head's last rows are gates, not words."""
+    weights, description = read_tensors(path)
+    tails = sum(name.startswith("words.projections.") for name in weights)
+    head = weights["words.tables.0"]
+    bands = [weights[f"words.tables.{tail + 1}"] @ weights[f"words.projections.{tail}"] for tail in range(tails)]
+    return _from_table(description["vocabulary"]["words"], np.concatenate([head[: len(head) - tails], *bands]))
+
+
+def _from_table(words: Sequence[str], table: Array) -> VectorsOf:
+    rows = dict(zip(words, range(len(words)), strict=True))
+    with_zeros = np.concatenate([table, np.zeros_like(table[:1])], dtype=np.float32)
+    return lambda wanted: with_zeros[[rows.get(word, rows.get(word.lower(), -1)) for word in wanted]]
+
+
+def _text_vectors(path: Path) -> VectorsOf:
+    """A word and its numbers on each line. Only the lines of words in use are parsed."""
+    lines = read_lines(path)
+    filled = [number for number, line in enumerate(lines) if line.strip()]
+    if len(filled) > 1 and (header := lines[filled[0]].split())[0].isdecimal() and len(header) == 2:
+        del filled[0]  # word2vec's count and width
+    width = len(lines[filled[0]].split()) - 1 if filled else 0
+    if width < 1:
+        raise InputError(f"{path} holds no word vectors. Each line needs a word and its numbers, parted by spaces.")
+    line_of = {lines[number].split(None, 1)[0]: number for number in reversed(filled)}
+
+    def parse(number: int) -> Array:
+        try:
+            vector = np.array(lines[number].split()[1:], np.float32)
+        except ValueError:
+            vector = np.zeros(0, np.float32)
+        if len(vector) != width or not np.isfinite(vector).all():
+            raise InputError(f"{path}, line {number + 1}: expected a word and {width} numbers, parted by spaces.")
+        return vector
+
+    def vectors_of(words: Sequence[str]) -> Array:
+        vectors = np.zeros((len(words), width), np.float32)
+        for row, word in enumerate(words):
+            if (number := line_of.get(word, line_of.get(word.lower()))) is not None:
+                vectors[row] = parse(number)
+        return vectors
+
+    parse(filled[0])
+    return vectors_of
+
+
+def reference_vectors(training: Examples) -> VectorsOf:
+    """PPMI of the references' most frequent words, reduced by SVD (Levy et al. 2015), and cached by content."""
+    if not len(training.references):
+        raise InputError(f"{training.origin} has no references to make word vectors from. Set embeddings=.")
+    words, counts = training.lexicon.words, np.bincount(training.references.values)
+    kept = sorted(np.flatnonzero(counts).tolist(), key=lambda word: (-counts[word], words[word]))[:_MOST_WORDS]
+    ranks = np.full(len(counts), -1, np.int32)
+    ranks[kept] = np.arange(len(kept))
+    texts = training.references.mapped(ranks)
+    content = [hashlib.sha256(array.data).hexdigest() for array in (texts.values, texts.offsets)]
+    arrays, _ = cached(("ppmi", _WIDTH, _WINDOW, content), lambda: _factorised_ppmi(texts, len(kept)))
+    return _from_table([words[word] for word in kept], arrays["vectors"])
+
+
+def _factorised_ppmi(texts: Ragged, size: int) -> Cached:
+    from scipy import sparse
+    from scipy.sparse.linalg import svds
+
+    ids, owners = texts.values, np.repeat(np.arange(len(texts), dtype=np.int32), texts.lengths)
+    counts = sparse.csr_array((size, size))
+    for gap in range(1, _WINDOW + 1):
+        near = (owners[:-gap] == owners[gap:]) & (ids[:-gap] >= 0) & (ids[gap:] >= 0)
+        counts += sparse.csr_array((np.full(near.sum(), 1 / gap), (ids[:-gap][near], ids[gap:][near])), (size, size))
+    ppmi = (counts + counts.T).tocoo()
+    totals = ppmi.sum(1)
+    contexts = totals**0.75  # smoothed, so that rare contexts do not dominate
+    ppmi.data = np.log(ppmi.data * contexts.sum() / (totals[ppmi.row] * contexts[ppmi.col])).clip(min=0)
+    if size <= 4 * _WIDTH:
+        left, strengths, _ = np.linalg.svd(ppmi.toarray())
+    elif ppmi.data.any():
+        left, strengths, _ = svds(ppmi.tocsr(), _WIDTH, v0=np.random.default_rng(0).normal(size=size))
+    else:
+        left, strengths = np.zeros((size, 1)), np.zeros(1)
+    vectors = (left * strengths**0.5)[:, :_WIDTH] * (totals > 0)[:, None]
+    return {"vectors": vectors.astype(np.float32)}, {}

@@ -1,0 +1,79 @@
+"""Typed settings: one model serves YAML files, keyword arguments and the command line."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+import yaml
+
+from textgym.errors import InputError, unknown
+
+MAX_YAML_BYTES = 1 << 20
+_TYPE_NAME = re.compile(r"\[|-|^(str|int|float|bool|[A-Z].*)$")
+
+
+class Settings(pydantic.BaseModel):
+    """Immutable settings that report a bad key or value as one InputError."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        for key in values.keys() - type(self).model_fields.keys():
+            raise unknown("key", key, type(self).model_fields)
+        try:
+            super().__init__(**values)
+        except pydantic.ValidationError as error:
+            raise InputError(_describe(error)) from None
+
+
+def _describe(error: pydantic.ValidationError) -> str:
+    problem = max(error.errors(), key=lambda each: each["type"] == "value_error")
+    # A union adds the names of its types to the path; they are not keys.
+    key = ".".join(str(part) for part in problem["loc"] if not _TYPE_NAME.search(str(part)))
+    if problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        message = "This key is required."
+    else:
+        message = f"{problem['msg']}, not {problem['input']!r:.80}."
+    return f"{key}: {message}" if key else message
+
+
+def check_words(value: Any) -> Any:
+    words = value.split() if isinstance(value, str) else value
+    if isinstance(words, list | tuple) and not all(isinstance(word, str) for word in words):
+        raise InputError(
+            f"Expected words, not {words!r:.80}. "
+            'In YAML, quote numbers and words such as "no", "on", "yes", "off" and "null".'
+        )
+    return words
+
+
+def existing_file(path: Path) -> Path:
+    if not path.expanduser().is_file():
+        raise InputError(f"There is no file {path}.")
+    return path.expanduser().resolve()
+
+
+Words = Annotated[tuple[str, ...], pydantic.BeforeValidator(check_words)]
+ExistingFile = Annotated[Path, pydantic.AfterValidator(existing_file)]
+
+
+def parse_yaml(text: str | bytes, origin: object) -> Any:
+    """The value that `text` spells; `origin` names it in errors."""
+    if len(text) > MAX_YAML_BYTES:
+        raise InputError(f"{origin}: a config may hold at most {MAX_YAML_BYTES:,} bytes.")
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin} is not valid YAML: {error}") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The keys and values in a YAML file."""
+    values = parse_yaml(path.read_bytes(), path)
+    if not isinstance(values, Mapping):
+        raise InputError(f"{path} must hold `key: value` lines.")
+    return {str(key): value for key, value in values.items()}

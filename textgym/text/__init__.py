@@ -1,0 +1,1 @@
+"""Words, ids and the ways between them."""

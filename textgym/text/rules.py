@@ -1,0 +1,19 @@
+"""When a completion ends, and which words it should avoid."""
+
+from pydantic import Field
+
+from textgym.limits import MAX_WORDS
+from textgym.settings import Settings, Words
+
+SENTENCE_STOPS = (".", "!", "?")
+
+
+class CompletionRules(Settings):
+    """Shared by an env and the policies trained in it, which then generate by the same rules."""
+
+    max_length: int = Field(40, ge=1, le=MAX_WORDS)
+    """The most actions in an episode."""
+    stop_words: Words = ()
+    """Words that end an episode, as the end token does, but stay in the text."""
+    banned: Words = ()
+    """Words that `action_masks()` marks, and that textgym's agents never say."""

@@ -1,0 +1,119 @@
+"""The words that an agent can say, or be shown."""
+
+import functools
+import hashlib
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.errors import InputError
+from textgym.text.tokenizing import split_chunk
+from textgym.text.writing import Writer
+
+EOS, UNK = "<eos>", "<unk>"
+_INNER_MARK = re.compile(r"(?<=\w)(-)(?=\w)|(?<=\d)([,.])(?=\d)")
+_MOSES_ESCAPES = str.maketrans({"&": "&amp;", "'": "&apos;", '"': "&quot;", "<": "&lt;", ">": "&gt;"})
+
+
+class Vocabulary:
+    """An ordered list of words that holds `<eos>` and `<unk>`. `pad_id` lies just past the last word.
+
+    `readable` makes `decode` write ordinary text; otherwise it keeps the corpus's spelling, a space between
+    all words. `lowercase` makes `encode` ignore case.
+    """
+
+    def __init__(self, words: Iterable[str], *, readable: bool = False, lowercase: bool = False) -> None:
+        self.words = list(words)
+        self.words += [special for special in (EOS, UNK) if special not in self.words]
+        self.readable, self.lowercase = readable, lowercase
+        self.ids = dict(zip(self.words, range(len(self.words)), strict=True))
+        if len(self.ids) < len(self.words) or " ".join(self.words).split() != self.words:
+            raise InputError("A vocabulary's words must be distinct, not empty, and hold no white space.")
+        self.eos_id, self.unk_id, self.pad_id = self.ids[EOS], self.ids[UNK], len(self.words)
+        self._writer = Writer(self.words, readable)
+
+    @classmethod
+    def by_frequency(
+        cls, words: Sequence[str], counts: Array, *, min_count: int, size: int | None, **spelling: bool
+    ) -> "Vocabulary":
+        """The most frequent words first. `<unk>` ranks by the words that it stands for."""
+        frequency = {word: count for word, count in zip(words, counts.tolist(), strict=True) if count}
+        special = {word: frequency.pop(word, 0) for word in (EOS, UNK)}
+        ranked = sorted(frequency, key=frequency.__getitem__, reverse=True)
+        kept = {word: frequency[word] for word in ranked[: size and size - 2] if frequency[word] >= min_count}
+        special[UNK] += sum(frequency.values()) - sum(kept.values())
+        kept |= special
+        return cls(sorted(kept, key=kept.__getitem__, reverse=True), **spelling)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self.ids
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.words == other.words
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({len(self):,} words, {self.digest})"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Vocabulary":
+        return self
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A short fingerprint of the words and their order."""
+        return hashlib.sha256(" ".join(self.words).encode()).hexdigest()[:12]
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of text as people type it or as the corpus spells it; unknown words become `unk_id`."""
+        return [self.ids.get(word, self.unk_id) for word in self.tokenize(text)]
+
+    def decode(self, ids: Iterable[Any]) -> str:
+        """The text of these ids, without padding and end tokens."""
+        said = [index for index in map(operator.index, ids) if index not in (self.pad_id, self.eos_id)]
+        for index in said:
+            if not 0 <= index < len(self):
+                raise InputError(f"Id {index} is outside the vocabulary, whose ids are 0 to {len(self) - 1}.")
+        return self._writer.write_one(said)
+
+    def tokenize(self, text: str) -> list[str]:
+        """The words of a text, spelled as this vocabulary would spell them."""
+        if not isinstance(text, str):
+            raise InputError(f"Expected text, not {text!r:.80}.")
+        return [word for chunk in text.split() for word in self.split_chunk(chunk)]
+
+    def unknown_words(self, text: str) -> list[str]:
+        """The words of a text that `encode` turns into `unk_id`."""
+        return [word for word in self.tokenize(text) if word not in self.ids]
+
+    def ids_of(self, words: Iterable[str]) -> Array:
+        return np.array([self.ids.get(word, self.unk_id) for word in words], np.int32)
+
+    def split_chunk(self, chunk: str) -> list[str]:
+        """The words in one run of characters between spaces."""
+        if self.lowercase:
+            chunk = chunk.lower()
+        if chunk in self.ids:
+            return [chunk]
+        return [piece for word in split_chunk(chunk) for piece in self._respelled(word)]
+
+    def _respelled(self, word: str) -> list[str]:
+        """A word in the conventions that this vocabulary follows: `&apos;s`, or `well @-@ known`."""
+        if word in self.ids:
+            return [word]
+        if (escaped := word.translate(_MOSES_ESCAPES)) in self.ids:
+            return [escaped]
+        if "@-@" in self.ids:
+            return _INNER_MARK.sub(lambda mark: f" @{mark[0]}@ ", word).split()
+        return [word]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"words": self.words, "readable": self.readable, "lowercase": self.lowercase}
