@@ -1,0 +1,9 @@
+description: Finish a sentence with real words, at a natural length, without repeating yourself.
+data: openings
+vocabulary: wikitext2
+max_length: 40
+stop_words: [".", "!", "?"]
+reward:
+  - {name: validity}
+  - {name: length, min: 16, max: 32, weight: 2}
+  - {name: repetition, weight: 0.1}

@@ -1,0 +1,59 @@
+"""An env's settings: a YAML file, overridden by keywords."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from textgym.data.corpus import DataConfig
+from textgym.data.sources import portable
+from textgym.errors import InputError, unknown
+from textgym.registration import ENTRY_POINT, built_in_configs
+from textgym.rewards import parse_reward
+from textgym.settings import read_yaml
+from textgym.text.rules import CompletionRules
+
+
+class EnvConfig(DataConfig, CompletionRules):
+    """The keywords of `gym.make`, and the keys of an env's YAML file."""
+
+    description: str = ""
+    reward: Any
+    """A name, a term, a function, or a list or sum of those."""
+
+    def rules(self) -> CompletionRules:
+        return CompletionRules(**self.model_dump(include=set(CompletionRules.model_fields)))
+
+    def to_yaml(self) -> dict[str, Any]:
+        """Plain values that make the same env, for a policy that brings the vocabulary."""
+        plain = self.model_dump(mode="json", exclude={"description", "data", "reward", "vocabulary"})
+        return {"data": portable(self.data), "reward": parse_reward(self.reward).to_config(), **plain}
+
+
+def load_config(config: str | Path | None, settings: Mapping[str, Any]) -> EnvConfig:
+    """`config` is a built-in id or a YAML file."""
+    if config is None:
+        return EnvConfig(**settings)
+    built_in = built_in_configs().get(os.fspath(config))
+    path = built_in or Path(config)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. {unknown('env', str(config), built_in_configs())}")
+    in_file = read_yaml(path)
+    try:
+        return EnvConfig(**{**in_file, **settings})
+    except InputError as error:
+        raise (error if built_in else InputError(f"{path}: {error}")) from None
+
+
+def config_of(env: str, settings: Mapping[str, Any]) -> EnvConfig:
+    """The settings of a registered id, with or without `textgym/`, or of a YAML file."""
+    specs = {env_id: spec for env_id, spec in gym.registry.items() if spec.entry_point == ENTRY_POINT}
+    env = env.removeprefix("textgym:")
+    if spec := specs.get(env) or specs.get(f"textgym/{env}"):
+        keywords = {**spec.kwargs, **settings}
+        return load_config(keywords.pop("config"), keywords)
+    if not Path(env).is_file():
+        raise unknown("env", env, specs)
+    return load_config(env, settings)

@@ -1,0 +1,196 @@
+"""The one batched environment that the single env and the vector env are views of."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.data.corpus import load_corpus
+from textgym.data.examples import Examples
+from textgym.envs import kernels
+from textgym.envs.config import EnvConfig
+from textgym.envs.options import Given, Start
+from textgym.envs.speller import Speller
+from textgym.errors import InputError
+from textgym.rewards import Batch, parse_reward
+from textgym.rewards.batch import END_TOKEN, STOP_WORD
+from textgym.rewards.ledger import Ledger
+
+_STATE = ("prompt", "prompt_lengths", "prefix", "steps", "said", "endings", "example", "cursors")
+
+
+class Core:
+    """B episodes in arrays. A finished row stands still until it is restarted."""
+
+    def __init__(self, config: EnvConfig, rows: int, speller: type[Speller] = Speller) -> None:
+        self.config, self.reward = config, parse_reward(config.reward)
+        self.corpus = load_corpus(config)
+        self.vocab, self.examples = self.corpus.vocab, self.corpus.examples(config.split)
+        self._lacks_references = self.reward.needing_references and not self.examples.have_references
+        self.allowed = self._allowed_actions()
+        self._ending_of = np.zeros(len(self.vocab), np.int8)
+        self._ending_of[[self.vocab.ids[word] for word in config.stop_words if word in self.vocab]] = STOP_WORD
+        self._ending_of[self.vocab.eos_id] = END_TOKEN
+
+        self.prompt = np.full((rows, config.max_prompt_length), self.vocab.pad_id, np.int32)
+        self.prefix = np.full((rows, config.max_length), self.vocab.pad_id, np.int32)
+        self.prompt_lengths, self.steps = np.zeros(rows, np.int32), np.zeros(rows, np.int32)
+        self.said = np.zeros(rows, np.int32)  # steps, less the end token
+        self.endings = np.full(rows, END_TOKEN, np.int8)
+        self.moved, self.finished = np.zeros(rows, bool), np.zeros(rows, bool)  # on the last step
+        self.example = np.zeros(rows, np.int64)
+        self._given: dict[int, Given] = {}  # the rows that play a prompt from `reset`
+
+        self._order, self._stride = self.examples.derived("order", lambda: _pass_order(len(self.examples)))
+        self.cursors = (np.random.default_rng().integers(len(self._order)) + np.arange(rows)) % len(self._order)
+        self.speller = speller(self.corpus.lexicon, self.prefix, self.said, len(self.vocab))
+        self.batch = self._batch()
+        self.ledger = Ledger(self.reward, self.batch)
+
+    def seed(self, row: int, seed: int) -> None:
+        """Start the row's pass over the examples at the place that the seed names."""
+        self.cursors[row] = seed % len(self._order)
+
+    def restart(self, rows: Array, start: Start | None = None) -> None:
+        """Begin an episode in each masked row, by default on the next example of its pass."""
+        if self._lacks_references and rows.any() and not (start and start.given):
+            raise InputError(
+                f"The reward {self.reward.needing_references!r} needs references, and {self.examples.origin} has "
+                "none. Put `references` beside each prompt, name their column with columns={'references': ...}, "
+                "or call reset(options={'prompt': ..., 'references': [...]})."
+            )
+        if start is None:
+            kernels.draw_examples(rows, self._order, self._stride, self.cursors, self.example)
+        elif start.examples is not None:
+            self.example[rows] = start.examples
+        given = start.given if start else {}
+        ledger, pad_id = self.ledger, self.vocab.pad_id
+        kernels.clear(rows, pad_id, self.prefix, self.steps, self.said, self.endings, ledger.known, ledger.previous)
+        if given or self._given:
+            self._given = {row: kept for row, kept in self._given.items() if not rows[row]} | given
+            self._rebind()
+        self.speller.spell(rows, ledger.known)
+        prompts = self.batch.examples.prompts
+        kernels.show_prompts(
+            rows,
+            self.batch.example,
+            prompts.values,
+            prompts.offsets,
+            self.vocab.unk_id,
+            pad_id,
+            self.prompt,
+            self.prompt_lengths,
+        )
+
+    def step(self, actions: Array) -> tuple[Array, int]:
+        """Each term's share of the reward and then their sum, (K + 1, B); and how many rows finished."""
+        finishing = self._advance(actions)
+        return self.ledger.pay(self.moved, self.finished, finishing > 0), finishing
+
+    def texts(self, rows: Array) -> list[str]:
+        return self.corpus.lexicon.writer.write(self.speller.words, self.speller.lengths, rows)
+
+    def gains(self, candidates: Array) -> Array:
+        """How much each of (B, C) next actions would add to the weighted score. Finished rows gain 0."""
+        running = self.endings == 0
+        before = self.ledger.weighted_score(running & (self.steps > 0))
+        arrays = self.prefix, self.steps, self.said, self.endings, self.moved, self.finished
+        saved = [array.copy() for array in arrays]
+        gains = np.empty(candidates.shape)
+        for column, actions in enumerate(np.ascontiguousarray(candidates.T)):
+            try:
+                self._advance(actions)
+                gains[:, column] = self.ledger.weighted_score(running) - before
+            finally:
+                for array, copy in zip(arrays, saved, strict=True):
+                    array[:] = copy
+                self.speller.spell(running, self.ledger.known)
+                np.minimum(self.ledger.known, self.speller.lengths, out=self.ledger.known)
+        return gains
+
+    def _advance(self, actions: Array) -> int:
+        finishing = kernels.advance(
+            actions,
+            self._ending_of,
+            self.prefix,
+            self.steps,
+            self.said,
+            self.endings,
+            self.moved,
+            self.finished,
+        )
+        if finishing < 0:
+            raise self.out_of_range(actions[-1 - finishing])
+        self.speller.spell(self.moved, self.ledger.known)
+        if self.speller.sayable > self.batch.sayable:
+            self._rebind()
+        return finishing
+
+    def out_of_range(self, action: object) -> InputError:
+        return InputError(f"Action {action} is out of range: actions are 0 to {len(self.vocab) - 1}.")
+
+    def _allowed_actions(self) -> Array:
+        allowed = np.ones(len(self.vocab), bool)
+        for word in self.config.banned:
+            if word not in self.vocab:
+                raise InputError(f"banned: {word!r} is not in the vocabulary, so it is never said. Leave it out.")
+            allowed[self.vocab.ids[word]] = False
+        if not allowed.any():
+            raise InputError("banned: every word is banned.")
+        return allowed
+
+    def _batch(self) -> Batch:
+        examples, example = self.examples, self.example
+        if self._given:  # then the batch has just the rows' own examples
+            parts = [
+                examples.take(example),
+                *(given.examples(examples.lexicon) for given in self._given.values()),
+            ]
+            examples, example = Examples.join(parts), np.arange(len(example))
+            example[list(self._given)] = len(example) + np.arange(len(self._given))
+        speller = self.speller
+        return Batch(
+            speller.words,
+            speller.lengths,
+            self.endings,
+            example,
+            examples,
+            speller.sayable,
+            self.corpus.training,
+        )
+
+    def _rebind(self) -> None:
+        self.batch = self._batch()
+        self.ledger.bind(self.batch)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The settings and the episodes; the data is loaded again."""
+        return {
+            "arguments": (self.config, len(self.steps), type(self.speller)),
+            "data": (self.vocab.digest, len(self.examples)),
+            "arrays": {name: getattr(self, name) for name in _STATE},
+            "given": self._given,
+            "previous": self.ledger.previous,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Core.__init__(self, *state["arguments"])
+        if state["data"] != (self.vocab.digest, len(self.examples)):
+            raise InputError(f"{self.examples.origin} has changed since this env was pickled.")
+        for name, array in state["arrays"].items():
+            getattr(self, name)[:] = array
+        self.ledger.previous[:], self._given = state["previous"], state["given"]
+        self.speller.spell(np.ones_like(self.moved), self.ledger.known)
+        self._rebind()
+
+
+def _pass_order(count: int) -> tuple[Array, int]:
+    """A fixed shuffle, and a stride that visits all of it.
+
+    Rows start at adjacent places. A golden-ratio stride keeps their later examples apart as well.
+    """
+    stride = max(1, round(count * 0.6180339887))
+    while math.gcd(stride, count) != 1:
+        stride += 1
+    return np.random.default_rng(0).permutation(count), stride

@@ -1,0 +1,90 @@
+"""The dynamics of an episode, over a batch of rows."""
+
+from textgym.compiled import Array, kernel
+from textgym.rewards.batch import END_TOKEN, MAX_LENGTH, RUNNING
+
+
+@kernel
+def advance(
+    actions: Array,
+    ending_of: Array,
+    prefix: Array,
+    steps: Array,
+    said: Array,
+    endings: Array,
+    moved: Array,
+    finished: Array,
+) -> int:
+    """Give each running row its action, and count the rows that finish.
+
+    If row b's action is out of range, nothing changes and the result is -1 - b.
+    """
+    for row in range(len(actions)):
+        if endings[row] == RUNNING and not 0 <= actions[row] < len(ending_of):
+            return -1 - row
+    count = 0
+    for row in range(len(actions)):
+        moved[row], finished[row] = endings[row] == RUNNING, False
+        if moved[row]:
+            ending = ending_of[actions[row]]
+            prefix[row, steps[row]] = actions[row]
+            steps[row] += 1
+            said[row] += ending != END_TOKEN
+            if ending == RUNNING and steps[row] == prefix.shape[1]:
+                ending = MAX_LENGTH
+            endings[row], finished[row] = ending, ending != RUNNING
+            count += finished[row]
+    return count
+
+
+@kernel
+def draw_examples(rows: Array, order: Array, stride: int, cursors: Array, example: Array) -> None:
+    """Give each masked row the next example of its pass."""
+    for row in range(len(rows)):
+        if rows[row]:
+            example[row] = order[cursors[row]]
+            cursors[row] = (cursors[row] + stride) % len(order)
+
+
+@kernel
+def clear(
+    rows: Array,
+    pad_id: int,
+    prefix: Array,
+    steps: Array,
+    said: Array,
+    endings: Array,
+    known: Array,
+    previous: Array,
+) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            for at in range(steps[row]):
+                prefix[row, at] = pad_id
+            steps[row] = said[row] = endings[row] = 0
+            for term in range(len(known)):
+                known[term, row] = previous[term, row] = 0
+
+
+@kernel
+def show_prompts(
+    rows: Array,
+    example: Array,
+    words: Array,
+    offsets: Array,
+    unk_id: int,
+    pad_id: int,
+    prompt: Array,
+    lengths: Array,
+) -> None:
+    """Put the last words of each masked row's prompt in the observation."""
+    for row in range(len(rows)):
+        if rows[row]:
+            stop = offsets[example[row] + 1]
+            length = min(stop - offsets[example[row]], prompt.shape[1])
+            for at in range(length):
+                word = words[stop - length + at]
+                prompt[row, at] = word if word < pad_id else unk_id
+            for at in range(length, lengths[row]):
+                prompt[row, at] = pad_id
+            lengths[row] = length

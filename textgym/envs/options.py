@@ -1,0 +1,90 @@
+"""What `reset(options=...)` asks for, checked before anything changes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.data.examples import Examples
+from textgym.errors import InputError, unknown
+from textgym.limits import MAX_REFERENCES, MAX_WORDS
+from textgym.text.lexicon import Lexicon
+
+if TYPE_CHECKING:
+    from textgym.envs.core import Core
+
+_KEYS = ("prompt", "references", "examples")
+
+
+class Given(NamedTuple):
+    """An example from `reset`, as words."""
+
+    prompt: list[str]
+    references: list[list[str]]
+
+    def examples(self, lexicon: Lexicon) -> Examples:
+        return Examples.of_words(lexicon, self.prompt, self.references, "the prompt given to reset")
+
+
+@dataclass
+class Start:
+    """Either each restarted row's place among the examples, or the rows' own examples."""
+
+    examples: Array | None = None
+    given: dict[int, Given] = field(default_factory=dict)
+
+
+def read_options(options: Mapping[str, Any], rows: Array, core: "Core") -> Start | None:
+    """A value serves every row, or is a list with an item for each row. Only masked rows start."""
+    for key in options.keys() - _KEYS:
+        raise unknown("reset option", key, _KEYS)
+    prompt, references, examples = map(options.get, _KEYS)
+    if examples is not None:
+        if prompt is not None or references is not None:
+            raise InputError("reset takes either examples, or a prompt and references.")
+        return Start(examples=_indices(examples, rows, len(core.examples)))
+    if prompt is None and references is None:
+        return None
+    if prompt is None or isinstance(prompt, str):
+        pairs = [(prompt or "", references)] * len(rows)
+    else:
+        per_row = [None] * len(rows) if references is None else _per_row("references", references, len(rows))
+        pairs = list(zip(_per_row("prompt", prompt, len(rows)), per_row, strict=True))
+    return Start(given={row: _given(*pairs[row], core) for row in np.flatnonzero(rows).tolist()})
+
+
+def _per_row(name: str, values: Any, count: int) -> list[Any]:
+    if not isinstance(values, list | tuple | np.ndarray) or len(values) != count:
+        raise InputError(f"reset: expected one {name}, or a list of {count}, one for each env; got {values!r:.80}.")
+    return list(values)
+
+
+def _indices(examples: Any, rows: Array, count: int) -> Array:
+    indices = np.asarray(examples)
+    if indices.dtype.kind not in "iu" or indices.shape not in ((), rows.shape):
+        raise InputError(f"reset: examples must be {len(rows)} whole numbers, one for each env.")
+    indices = np.broadcast_to(indices, rows.shape)[rows]
+    if len(outside := indices[(indices < 0) | (indices >= count)]):
+        raise InputError(f"reset: example {outside[0]} is out of range: the examples are 0 to {count - 1}.")
+    return indices
+
+
+def _given(prompt: Any, references: Any, core: "Core") -> Given:
+    references = [] if references is None else references
+    texts = references if isinstance(references, list | tuple | np.ndarray) else [references]
+    given = Given(core.vocab.tokenize(prompt), [core.vocab.tokenize(text) for text in texts])
+    if len(given.prompt) > core.config.max_prompt_length:
+        raise InputError(
+            f"The prompt has {len(given.prompt):,} words, and this env shows {core.config.max_prompt_length}. "
+            "Make it with a larger max_prompt_length."
+        )
+    if len(texts) > MAX_REFERENCES or not all(0 < len(words) <= MAX_WORDS for words in given.references):
+        raise InputError(f"reset: give at most {MAX_REFERENCES:,} references, none empty or over {MAX_WORDS:,} words.")
+    if core.reward.needing_references and not given.references:
+        raise InputError(
+            f"The reward {core.reward.needing_references!r} needs references: "
+            "reset(options={'prompt': ..., 'references': [...]})."
+        )
+    return given

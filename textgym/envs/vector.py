@@ -1,0 +1,155 @@
+"""Many episodes at once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from textgym.compiled import Array
+from textgym.envs.config import EnvConfig
+from textgym.envs.options import read_options
+from textgym.envs.single import Observation
+from textgym.envs.view import METADATA, CoreView
+from textgym.errors import InputError, unknown
+from textgym.limits import MAX_ENVS
+from textgym.rewards import TransportPlan
+from textgym.rewards.batch import ENDINGS
+
+_ENDING_NAMES = np.array([None, *ENDINGS[1:]], object)
+
+
+class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
+    """Row i plays the episodes of a single env seeded with `seed + i`. Keywords are those of `EnvConfig`."""
+
+    metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self,
+        config: EnvConfig | str | Path | None = None,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+        **settings: Any,
+    ) -> None:
+        if not isinstance(num_envs, int | np.integer) or not 1 <= num_envs <= MAX_ENVS:
+            raise InputError(f"num_envs must be a whole number from 1 to {MAX_ENVS:,}, not {num_envs!r}.")
+        try:
+            self.autoreset_mode = AutoresetMode(autoreset_mode)
+        except ValueError:
+            raise unknown("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode]) from None
+        self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
+        self.num_envs = int(num_envs)
+        self._open(config, settings, num_envs, render_mode)
+        self.single_observation_space, self.single_action_space = self._spaces()
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._mask_keys = [f"_{key}" for key in self.reward.keys]
+
+    @property
+    def example_indices(self) -> Array:
+        """Each row's place in `examples`."""
+        return self._core.example.copy()
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        options = dict(options or {})
+        rows = self._reset_rows(options.pop("reset_mask", None))
+        start = read_options(options, rows, self._core)
+        self._seed(seed, rows)
+        self._core.restart(rows, start)
+        self._started = True
+        info: dict[str, Any] = {}
+        for row, given in start.given.items() if start else ():
+            self._add_info(info, {"unknown_words": self._unknown_words(given.prompt)}, row)
+        return self._observe(), info
+
+    def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, dict[str, Any]]:
+        if not self._started:
+            raise gym.error.ResetNeeded("Call reset() before step().")
+        core, actions = self._core, np.asarray(actions)
+        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
+            raise InputError(f"Expected {self.num_envs} integer actions, not {actions.dtype} of shape {actions.shape}.")
+        shares, finishing = core.step(actions.astype(np.int64))
+        if self._paid is not None:
+            self._record(self._paid, shares[-1])
+        info, terminated = self._step_info(shares, finishing), core.finished.copy()
+        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
+            core.restart(~core.moved)
+        elif self.autoreset_mode is AutoresetMode.DISABLED:
+            terminated = core.endings != 0
+        elif finishing:
+            info |= self._final_info(info)
+            core.restart(terminated)
+        return self._observe(), shares[-1], terminated, np.zeros(self.num_envs, bool), info
+
+    def action_masks(self) -> Array:
+        """True for each word that is not banned: (B, V), read-only."""
+        return np.broadcast_to(self._core.allowed, (self.num_envs, len(self.vocab)))
+
+    def gains(self, candidates: Any) -> Array:
+        """What each of (C,) or (B, C) actions would add to its row's weighted score, without stepping: (B, C)."""
+        return self._gains(candidates)
+
+    def transport_plan(self, row: int) -> TransportPlan:
+        """How the row's words so far move onto the nearest reference's."""
+        return self._transport_plan(row)
+
+    def render(self) -> tuple[str, ...] | None:  # type: ignore[override]
+        return None if self._paid is None else tuple(self._drawn(self._paid, row) for row in range(self.num_envs))
+
+    def _reset_rows(self, mask: Any) -> Array:
+        if mask is None:
+            return np.ones(self.num_envs, bool)
+        rows = np.array(mask)
+        if rows.shape != (self.num_envs,) or rows.dtype != bool:
+            raise InputError(f"reset_mask must hold {self.num_envs} booleans, one for each env.")
+        return rows
+
+    def _seed(self, seed: Any, rows: Array) -> None:
+        if seed is None:
+            return
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            seed = range(seed, seed + self.num_envs)
+        if not hasattr(seed, "__len__") or len(seed) != self.num_envs:
+            raise InputError(f"seed must be a whole number, or a list of {self.num_envs}.")
+        for row in np.flatnonzero(rows).tolist():
+            if seed[row] is not None:
+                self._core.seed(row, seed[row])
+
+    def _step_info(self, shares: Array, finishing: int) -> dict[str, Any]:
+        """As Gymnasium collates it: beside each key, `_key` marks the rows that have it."""
+        core = self._core
+        moved = core.moved.copy()
+        rewards = dict(zip(core.reward.keys, shares, strict=False)) | dict.fromkeys(self._mask_keys, moved)
+        info = {"rewards": rewards, "_rewards": moved}
+        if finishing:
+            finished, texts = core.finished.copy(), np.empty(self.num_envs, object)
+            texts[finished] = core.texts(finished)
+            causes = _ENDING_NAMES.take(core.endings * finished)
+            info |= {"text": texts, "_text": finished, "ended_by": causes, "_ended_by": finished}
+        return info
+
+    def _final_info(self, info: dict[str, Any]) -> dict[str, Any]:
+        """The endings that a same-step reset would hide."""
+        finished, observations = info["_text"], self._observe()
+        rewards = {key: values * finished for key, values in info["rewards"].items()}
+        final = np.empty(self.num_envs, object)
+        for row in np.flatnonzero(finished).tolist():
+            final[row] = {key: values[row].copy() for key, values in observations.items()}
+        last = info | {"rewards": rewards, "_rewards": finished}
+        return {"final_obs": final, "_final_obs": finished, "final_info": last, "_final_info": finished}
+
+    def _observe(self) -> Observation:
+        core = self._core
+        return {
+            "prefix": core.prefix.copy(),
+            "prefix_length": core.steps[:, None].copy(),
+            "prompt": core.prompt.copy(),
+            "prompt_length": core.prompt_lengths[:, None].copy(),
+        }

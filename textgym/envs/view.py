@@ -1,0 +1,131 @@
+"""What the single env and the vector env both show of the core."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from textgym.compiled import Array
+from textgym.data.corpus import BUILT_IN_DATA
+from textgym.data.examples import Examples
+from textgym.data.named import NAMED_SETS
+from textgym.envs.config import EnvConfig, load_config
+from textgym.envs.core import Core
+from textgym.errors import InputError
+from textgym.rewards import Reward, Transport, TransportPlan
+from textgym.text.terminal import printable
+from textgym.text.vocabulary import Vocabulary
+
+METADATA = {"render_modes": ["ansi"], "render_fps": 4}
+_GREEN, _RED, _BOLD, _PLAIN = "\x1b[32m", "\x1b[31m", "\x1b[1m", "\x1b[0m"
+
+
+class CoreView:
+    render_mode: str | None
+
+    def _open(
+        self,
+        config: EnvConfig | str | Path | None,
+        settings: dict[str, Any],
+        rows: int,
+        render_mode: str | None,
+    ) -> None:
+        self._core = Core(config if isinstance(config, EnvConfig) else load_config(config, settings), rows)
+        self.render_mode = render_mode
+        self._paid = np.zeros(self._core.prefix.shape) if render_mode == "ansi" else None
+        self._started = False
+        self._report_data()
+
+    @property
+    def config(self) -> EnvConfig:
+        return self._core.config
+
+    @property
+    def vocab(self) -> Vocabulary:
+        return self._core.vocab
+
+    @property
+    def reward(self) -> Reward:
+        return self._core.reward
+
+    @property
+    def examples(self) -> Examples:
+        """The split's examples; each has `.prompt` and `.references`."""
+        return self._core.examples
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self._core.corpus.sources)
+
+    @property
+    def data_report(self) -> dict[str, int]:
+        """Counts of what in the split does not fit this env."""
+        examples, config, core = self.examples, self.config, self._core
+        return examples.derived(
+            ("report", config.max_prompt_length, config.max_length),
+            lambda: {
+                "examples": len(examples),
+                "long_prompts": int((examples.prompts.lengths > config.max_prompt_length).sum()),
+                "long_references": int((examples.references.lengths > config.max_length).sum()),
+                "unknown_prompt_words": _unknown_count(examples, self.vocab),
+                "left_out": core.corpus.left_out.get(examples.origin, 0),
+            },
+        )
+
+    def _report_data(self) -> None:
+        """Warn of the user's own data; the docs give the counts of the named sets."""
+        config = self.config
+        if isinstance(config.data, str) and config.data in (*NAMED_SETS, *BUILT_IN_DATA):
+            return
+        meanings = {
+            "long_prompts": f"prompts show only their last max_prompt_length={config.max_prompt_length} words",
+            "long_references": f"references are longer than max_length={config.max_length}, and scored whole",
+            "unknown_prompt_words": "prompt words are not in the vocabulary, and show as <unk>",
+            "left_out": "headings and sentences no longer than an opening give no example",
+        }
+        report = self.data_report
+        if notes := [f"{report[key]:,} {meaning}" for key, meaning in meanings.items() if report[key]]:
+            warnings.warn(f"In {self.examples.origin}: {'; '.join(notes)}.", stacklevel=2)
+
+    def _spaces(self) -> tuple[spaces.Dict, spaces.Discrete]:  # type: ignore[type-arg]
+        widths = {"prefix": self.config.max_length, "prompt": self.config.max_prompt_length}
+        boxes: dict[str, spaces.Space[Any]] = {}
+        for name, width in widths.items():
+            boxes[name] = spaces.Box(0, self.vocab.pad_id, (width,), np.int32)
+            boxes[f"{name}_length"] = spaces.Box(0, width, (1,), np.int32)
+        return spaces.Dict(boxes), spaces.Discrete(len(self.vocab))
+
+    def _unknown_words(self, prompt: list[str]) -> list[str]:
+        return [word for word in prompt if word not in self.vocab]
+
+    def _gains(self, candidates: Any) -> Array:
+        candidates, rows = np.asarray(candidates), len(self._core.steps)
+        if candidates.dtype.kind not in "iu" or not candidates.ndim or candidates.shape[:-1] not in ((), (rows,)):
+            raise InputError("candidates must be a list of actions, or such a list for each env.")
+        return self._core.gains(np.broadcast_to(candidates.astype(np.int64), (rows, candidates.shape[-1])))
+
+    def _transport_plan(self, row: int) -> TransportPlan:
+        term = next((term for term in self.reward if isinstance(term, Transport)), None) or Transport()
+        return term.plan_of(self._core.batch, range(len(self._core.steps))[row])
+
+    def _record(self, paid: Array, rewards: Array) -> None:
+        rows = np.flatnonzero(self._core.moved)
+        paid[rows, self._core.steps[rows] - 1] = rewards[rows]
+
+    def _drawn(self, paid: Array, row: int) -> str:
+        """The prompt in bold, then each word with its reward."""
+        core = self._core
+        prompt = core.batch.examples[core.batch.example[row]].prompt
+        rewards = paid[row, : core.steps[row]]
+        parts = [f"{_BOLD}{printable(prompt)}{_PLAIN}"]
+        for action, reward in zip(core.prefix[row], rewards, strict=False):
+            colour = _GREEN if reward > 0 else _RED if reward < 0 else ""
+            parts.append(f"{colour}{printable(self.vocab.words[action])}[{reward:+.2f}]{colour and _PLAIN}")
+        return f"{' '.join(parts)}\nreturn {rewards.sum():+.3f}"
+
+
+def _unknown_count(examples: Examples, vocab: Vocabulary) -> int:
+    is_unknown = np.array([word not in vocab for word in examples.lexicon.words])
+    return int(is_unknown[examples.prompts.values].sum())

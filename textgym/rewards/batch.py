@@ -1,0 +1,74 @@
+"""What reward terms see: a batch of completions in progress."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from textgym.compiled import Array
+from textgym.data.examples import Example, Examples
+
+RUNNING, END_TOKEN, STOP_WORD, MAX_LENGTH = range(4)
+ENDINGS = ("", "end_token", "stop_word", "max_length")
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """The arrays change in place between calls to a scorer. Ids are those of `examples.lexicon`."""
+
+    words: Array
+    """(B, T) int32. Row b's completion is `words[b, :lengths[b]]`; the end token is not a word."""
+    lengths: Array
+    """(B,) int32."""
+    endings: Array
+    """(B,) int8: RUNNING, or how the row ended."""
+    example: Array
+    """(B,) int64: each row's place in `examples`."""
+    examples: Examples
+    sayable: int
+    """Every id in `words` is below this."""
+    training: Callable[[], Examples]
+    """Gives the examples that statistics, such as CIDEr's frequencies, are taken from."""
+    in_env: bool = True
+
+    @property
+    def reference_arrays(self) -> tuple[Array, Array, Array]:
+        """For kernels: row b has references `groups[example[b]]` up to `groups[example[b] + 1]`, at `offsets`."""
+        return self.example, self.examples.groups, self.examples.references.offsets
+
+
+Scorer = Callable[[Array, Array, Array], object]
+"""`scorer(due, known, scores)` sets `scores[b]` wherever `due[b]`.
+
+The first `known[b]` words of row b are as they were when it was last scored, and any later ones are new.
+`known[b]` falls when words are taken back, and is 0 when an episode starts.
+"""
+
+
+class Completion:
+    """One completion so far, as a plain reward function receives it."""
+
+    def __init__(self, batch: Batch, row: int) -> None:
+        self._examples, self._index = batch.examples, int(batch.example[row])
+        self._ids: list[int] = batch.words[row, : batch.lengths[row]].tolist()
+        self.ended = bool(batch.endings[row])
+
+    @cached_property
+    def words(self) -> list[str]:
+        words = self._examples.lexicon.words
+        return [words[word] for word in self._ids]
+
+    @cached_property
+    def text(self) -> str:
+        return self._examples.lexicon.writer.write_one(self._ids)
+
+    @property
+    def prompt(self) -> str:
+        return self._example.prompt
+
+    @property
+    def references(self) -> list[str]:
+        return self._example.references
+
+    @cached_property
+    def _example(self) -> Example:
+        return self._examples[self._index]

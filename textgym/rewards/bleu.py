@@ -1,0 +1,79 @@
+"""Sentence BLEU (Papineni et al. 2002), as sacrebleu computes it."""
+
+import math
+from typing import ClassVar, Literal, get_args
+
+from pydantic import Field
+
+from textgym.compiled import Array, kernel
+from textgym.rewards.batch import Batch, Scorer
+from textgym.rewards.ngrams import word_matcher
+from textgym.rewards.term import Term
+
+Smoothing = Literal["none", "exp", "floor", "add-k"]
+_SMOOTHINGS = get_args(Smoothing)
+_NONE, _EXP, _FLOOR, _ADD_K = range(len(_SMOOTHINGS))
+
+
+class Bleu(Term):
+    """sacrebleu's sentence BLEU with no tokeniser, from 0 to 1."""
+
+    name: ClassVar[str] = "bleu"
+    needs_references: ClassVar[bool] = True
+
+    order: int = Field(4, ge=1, le=16)
+    smooth: Smoothing = "exp"
+    smooth_value: float | None = Field(None, ge=0)
+    """By default 0.1 for `floor` and 1 for `add-k`."""
+    effective_order: bool = True
+    """Leave out the orders that the completion is too short for."""
+
+    def scorer(self, batch: Batch) -> Scorer:
+        matcher = word_matcher(batch, self.order, merged=True)
+        value = (0.1 if self.smooth == "floor" else 1.0) if self.smooth_value is None else self.smooth_value
+        settings = _SMOOTHINGS.index(self.smooth), value, self.effective_order
+        arguments = (matcher.matches, batch.lengths, *batch.reference_arrays, *settings)
+
+        def score(due: Array, known: Array, scores: Array) -> None:
+            matcher.update(due, known)
+            _bleu(*arguments, due, scores)
+
+        return score
+
+
+@kernel
+def _bleu(
+    matches: Array,
+    lengths: Array,
+    example: Array,
+    groups: Array,
+    offsets: Array,
+    smoothing: int,
+    value: float,
+    effective_order: bool,
+    due: Array,
+    scores: Array,
+) -> None:
+    for row in range(len(due)):
+        if not due[row]:
+            continue
+        scores[row], length = 0.0, lengths[row]
+        if matches[row, 0, 0] == 0:
+            continue
+        numerator, denominator, orders, halved = 1.0, 1.0, 0, 1.0
+        for n in range(matches.shape[2]):
+            added = value if smoothing == _ADD_K and n else 0.0
+            correct, total = matches[row, 0, n] + added, max(length - n, 0) + added
+            if total == 0:
+                numerator *= effective_order
+                break
+            if correct == 0:
+                halved /= 2
+                correct = halved if smoothing == _EXP else value if smoothing == _FLOOR else 0.0
+            numerator, denominator, orders = numerator * correct, denominator * total, orders + 1
+        closest = 1 << 30  # the reference length nearest to the completion's, the shorter on a tie
+        for reference in range(groups[example[row]], groups[example[row] + 1]):
+            size = offsets[reference + 1] - offsets[reference]
+            if 2 * abs(size - length) + (size > length) < 2 * abs(closest - length) + (closest > length):
+                closest = size
+        scores[row] = math.exp(math.log(numerator / denominator) / orders + min(0.0, 1 - closest / length))

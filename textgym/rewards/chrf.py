@@ -1,0 +1,112 @@
+"""chrF (Popović 2015), as sacrebleu computes it."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from textgym.compiled import Array, kernel
+from textgym.rewards.batch import Batch, Scorer
+from textgym.rewards.ngrams import Matcher, ReferenceIndex
+from textgym.rewards.rouge import f_score
+from textgym.rewards.term import Term
+
+_MATCHES_NOTHING = -1
+
+
+class Chrf(Term):
+    """sacrebleu's F-score of character n-grams, from 0 to 1, against the best reference."""
+
+    name: ClassVar[str] = "chrf"
+    needs_references: ClassVar[bool] = True
+
+    order: int = Field(6, ge=1, le=16)
+    beta: float = Field(2.0, gt=0)
+    """How many times recall outweighs precision."""
+
+    def scorer(self, batch: Batch) -> Scorer:
+        return _ChrfScorer(batch, self.order, self.beta)
+
+
+class _ChrfScorer:
+    """Spells each row's words out, without spaces, and matches the characters."""
+
+    def __init__(self, batch: Batch, order: int, beta: float) -> None:
+        examples, (rows, width) = batch.examples, batch.words.shape
+        self._batch, self._beta, self._spellings = batch, beta, examples.lexicon.spellings()
+        self._index = examples.derived(
+            ("characters", order),
+            lambda: ReferenceIndex.of(examples.references.expanded(self._spellings), examples.groups, order),
+        )
+        self._ends = np.zeros((rows, width + 1), np.int32)  # characters after each number of words
+        self._lengths, self._known = np.zeros(rows, np.int32), np.zeros(rows, np.int32)
+        self._characters = np.zeros((rows, 0), np.int32)
+        self._make_room(6 * width)
+
+    def __call__(self, due: Array, known: Array, scores: Array) -> None:
+        batch, spellings = self._batch, self._spellings
+        words = batch.words, batch.lengths, spellings.values, spellings.offsets, batch.examples.lexicon.unk_id
+        while needed := _spell_out(*words, self._characters, self._ends, self._lengths, self._known, due, known):
+            self._make_room(2 * needed)
+        self._matcher.update(due, self._known)
+        offsets = self._index.references.offsets
+        _chrf(self._matcher.matches, self._lengths, batch.example, self._index.groups, offsets, self._beta, due, scores)
+
+    def _make_room(self, width: int) -> None:
+        characters = np.zeros((len(self._lengths), width), np.int32)
+        characters[:, : self._characters.shape[1]] = self._characters
+        self._characters = characters
+        self._matcher = Matcher(self._index, characters, self._lengths, self._batch.example)
+
+
+@kernel
+def _spell_out(
+    words: Array,
+    lengths: Array,
+    codes: Array,
+    offsets: Array,
+    unk_id: int,
+    characters: Array,
+    ends: Array,
+    character_lengths: Array,
+    known_characters: Array,
+    due: Array,
+    known: Array,
+) -> int:
+    """0, or the width that some row needs and `characters` lacks."""
+    for row in range(len(due)):
+        if due[row]:
+            for at in range(known[row], lengths[row]):
+                word = words[row, at]
+                ends[row, at + 1] = ends[row, at] + offsets[word + 1] - offsets[word]
+                if ends[row, at + 1] > characters.shape[1]:
+                    return int(ends[row, at + 1])
+                for place in range(offsets[word + 1] - offsets[word]):
+                    code = _MATCHES_NOTHING if word == unk_id else codes[offsets[word] + place]
+                    characters[row, ends[row, at] + place] = code
+            known_characters[row], character_lengths[row] = ends[row, known[row]], ends[row, lengths[row]]
+    return 0
+
+
+@kernel
+def _chrf(
+    matches: Array,
+    lengths: Array,
+    example: Array,
+    groups: Array,
+    offsets: Array,
+    beta: float,
+    due: Array,
+    scores: Array,
+) -> None:
+    for row in range(len(due)):
+        if due[row]:
+            first, best = groups[example[row]], 0.0
+            for reference in range(first, groups[example[row] + 1]):
+                size = offsets[reference + 1] - offsets[reference]
+                orders, precision, recall = min(matches.shape[2], lengths[row], size), 0.0, 0.0
+                for n in range(orders):
+                    precision += matches[row, reference - first, n] / (lengths[row] - n) / orders
+                    recall += matches[row, reference - first, n] / (size - n) / orders
+                best = max(best, f_score(precision, recall, beta))
+            scores[row] = best

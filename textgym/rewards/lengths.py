@@ -1,0 +1,77 @@
+"""Rewards for how long a completion is."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from textgym.compiled import Array, kernel
+from textgym.errors import InputError
+from textgym.rewards.batch import Batch, Scorer
+from textgym.rewards.term import Pay, Term
+from textgym.rewards.word_sums import word_sum_scorer
+from textgym.text.rules import SENTENCE_STOPS
+
+
+class Short(Term):
+    """decay^(words before the stop) for a completion that ends in `.`, `!` or `?`; otherwise 0."""
+
+    name: ClassVar[str] = "short"
+
+    decay: float = Field(0.9, ge=0, le=1)
+    """1 is the rules paper's form, which leaves the hurry to the agent's discount."""
+
+    def scorer(self, batch: Batch) -> Scorer:
+        is_stop = batch.examples.lexicon.table("is_stop", _is_stop, batch.sayable)
+        return partial(_short, batch.words, batch.lengths, is_stop, self.decay)
+
+
+class Long(Term):
+    """1 for each word other than `.`, `!` and `?`, as in the rules paper."""
+
+    name: ClassVar[str] = "long"
+
+    pay: Pay = "dense"
+
+    def scorer(self, batch: Batch) -> Scorer:
+        return word_sum_scorer(batch, "is_not_stop", lambda words: 1.0 - _is_stop(words))
+
+
+class Length(Term):
+    """0 from `min` to `max` words; outside, minus the distance as a share of the nearer bound."""
+
+    name: ClassVar[str] = "length"
+
+    min: int = Field(10, ge=0)
+    max: int = Field(30, ge=1)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise InputError(f"min ({self.min}) must not exceed max ({self.max}).")
+        return self
+
+    def scorer(self, batch: Batch) -> Scorer:
+        return partial(_length, batch.lengths, self.min, self.max)
+
+
+def _is_stop(words: Sequence[str]) -> Array:
+    return np.array([word in SENTENCE_STOPS for word in words], bool)
+
+
+@kernel
+def _short(words: Array, lengths: Array, is_stop: Array, decay: float, due: Array, known: Array, scores: Array) -> None:
+    for row in range(len(due)):
+        if due[row]:
+            stopped = lengths[row] > 0 and is_stop[words[row, lengths[row] - 1]]
+            scores[row] = decay ** (lengths[row] - 1) if stopped else 0.0
+
+
+@kernel
+def _length(lengths: Array, fewest: int, most: int, due: Array, known: Array, scores: Array) -> None:
+    for row in range(len(due)):
+        if due[row]:
+            length = lengths[row]
+            scores[row] = length / fewest - 1 if length < fewest else 1 - length / most if length > most else 0.0

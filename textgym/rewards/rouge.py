@@ -1,0 +1,143 @@
+"""ROUGE-1, ROUGE-2 and ROUGE-L (Lin 2004), as rouge-score computes them on white-space tokens."""
+
+from functools import partial
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from textgym.compiled import Array, inlined, kernel
+from textgym.rewards.batch import Batch, Scorer
+from textgym.rewards.ngrams import word_matcher
+from textgym.rewards.term import Term
+
+_COCO_BETA = 1.2
+_ONE, _ALL_ONES = np.uint64(1), ~np.uint64(0)
+
+
+class Rouge1(Term):
+    """The F1 of shared words, against the best reference."""
+
+    name: ClassVar[str] = "rouge1"
+    needs_references: ClassVar[bool] = True
+    order: ClassVar[int] = 1
+
+    def scorer(self, batch: Batch) -> Scorer:
+        matcher = word_matcher(batch, self.order)
+
+        def score(due: Array, known: Array, scores: Array) -> None:
+            matcher.update(due, known)
+            _rouge_n(matcher.matches, batch.lengths, *batch.reference_arrays, due, scores)
+
+        return score
+
+
+class Rouge2(Rouge1):
+    """The F1 of shared pairs of words, against the best reference."""
+
+    name: ClassVar[str] = "rouge2"
+    order: ClassVar[int] = 2
+
+
+class RougeL(Term):
+    """The F1 of the longest common subsequence, against the best reference."""
+
+    name: ClassVar[str] = "rougeL"
+    needs_references: ClassVar[bool] = True
+
+    form: Literal["f1", "coco"] = "f1"
+    """`coco` takes the best precision and the best recall apart, and weighs recall by 1.2."""
+
+    def scorer(self, batch: Batch) -> Scorer:
+        examples, rows = batch.examples, len(batch.lengths)
+        blocks = examples.most_reference_words() // 64 + examples.most_references()
+        state = np.empty((rows, 2, blocks), np.uint64), np.zeros(rows, np.int32)
+        texts = batch.words, batch.lengths, examples.references.values, *batch.reference_arrays
+        return partial(_rouge_l, *texts, *state, self.form == "coco")
+
+
+@inlined
+def f_score(precision: float, recall: float, beta: float) -> float:
+    weighted = beta**2 * precision + recall
+    return (1 + beta**2) * precision * recall / weighted if weighted > 0 else 0.0
+
+
+@kernel
+def _rouge_n(
+    matches: Array, lengths: Array, example: Array, groups: Array, offsets: Array, due: Array, scores: Array
+) -> None:
+    n = matches.shape[2] - 1
+    for row in range(len(due)):
+        if due[row]:
+            first, best = groups[example[row]], 0.0
+            for reference in range(first, groups[example[row] + 1]):
+                shared = matches[row, reference - first, n]
+                if shared:
+                    best = max(best, 2 * shared / (lengths[row] + offsets[reference + 1] - offsets[reference] - 2 * n))
+            scores[row] = best
+
+
+@kernel
+def _rouge_l(
+    words: Array,
+    lengths: Array,
+    ids: Array,
+    example: Array,
+    groups: Array,
+    offsets: Array,
+    unmatched: Array,
+    newest: Array,
+    as_coco: bool,
+    due: Array,
+    known: Array,
+    scores: Array,
+) -> None:
+    """Bit-parallel LCS (Crochemore et al. 2001): a bit for each reference word, whose zeros count the LCS.
+
+    `unmatched[row, t % 2]` holds the bits after t words, for the two newest t, so one word can be taken back.
+    """
+    for row in range(len(due)):
+        if not due[row]:
+            continue
+        length, block = lengths[row], 0
+        kept = known[row] if known[row] >= newest[row] - 1 else 0
+        newest[row] = max(length, newest[row] if kept else 0)
+        best = precision = recall = 0.0
+        for reference in range(groups[example[row]], groups[example[row] + 1]):
+            start, size = offsets[reference], offsets[reference + 1] - offsets[reference]
+            blocks = (size + 63) >> 6
+            if kept == 0:
+                for part in range(block, block + blocks):
+                    unmatched[row, 0, part] = _ALL_ONES
+            for at in range(kept, length):
+                carry = np.uint64(0)
+                for part in range(blocks):
+                    bits = unmatched[row, at & 1, block + part]
+                    found = bits & _places(ids, start + 64 * part, min(64, size - 64 * part), words[row, at])
+                    total = bits + found + carry
+                    carry = np.uint64(total < bits or (total == bits and carry == _ONE))
+                    unmatched[row, ~at & 1, block + part] = total | (bits - found)
+            common = 0
+            for part in range(block, block + blocks):
+                common += _count_ones(~unmatched[row, length & 1, part])
+            block += blocks
+            best = max(best, 2 * common / (length + size))
+            precision, recall = max(precision, common / max(length, 1)), max(recall, common / size)
+        scores[row] = f_score(precision, recall, _COCO_BETA) if as_coco else best
+
+
+@inlined
+def _places(ids: Array, start: int, count: int, word: int) -> np.uint64:
+    """A bit for each place at which the word stands."""
+    places, first = np.uint64(0), np.uint64(start)
+    for place in range(np.uint64(count)):  # unsigned, so that no index is tested for wrapping around
+        places |= np.uint64(ids[first + place] == word) << place
+    return places
+
+
+@inlined
+def _count_ones(bits: np.uint64) -> int:
+    count = 0
+    while bits:
+        bits &= bits - _ONE
+        count += 1
+    return count

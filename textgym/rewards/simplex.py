@@ -1,0 +1,135 @@
+"""Exact optimal transport by the dual simplex method, warm-started as words arrive.
+
+Nodes are the reference's distinct words (targets), then the completion's (sources). A basis is a spanning tree
+whose edges cost exactly their two ends' prices, while no edge costs less than that. The masses then fix the flow
+on each tree edge, and the basis is optimal once no flow is negative. Prices do not depend on the masses, so after
+one more word the old tree is still a basis, and a few pivots make it optimal again.
+
+Costs are integers, so nothing is rounded along the way. Their low bits are noise, which breaks the ties that
+could make the method cycle and moves the distance by less than 1e-7.
+"""
+
+import numpy as np
+
+from textgym.compiled import Array, inlined, kernel
+
+WORD, COPIES, PARENT, PRICE, ORDER, FIELDS = range(6)
+"""A tree's columns. `ORDER` lists the nodes with each after its parent."""
+FLOW, _INSIDE, _SOURCES, _TARGETS, _TARGET_PRICES, _MOVED, SCRATCH = range(7)
+"""The rows of a workspace. `FLOW` is that on the edge from each node to its parent."""
+UNIT, NOISE_BITS = 1 << 24, 24  # a cost of 1, before its noise
+_HUGE = 1 << 62
+
+
+@inlined
+def integer_cost(cost: float, source: int, target: int) -> int:
+    noise = np.uint64(source * 0x2545F491 + target + 1) * np.uint64(0x9E3779B97F4A7C15)
+    noise = (noise ^ (noise >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+    return int((np.int64(max(cost, 0.0) * UNIT + 0.5) << NOISE_BITS) + np.int64(noise >> np.uint64(64 - NOISE_BITS)))
+
+
+@inlined
+def attach(tree: Array, costs: Array, targets: int, node: int) -> None:
+    """Add a source to the tree, by its cheapest edge. `costs` holds a row of `targets` for each source."""
+    row = (node - targets) * targets
+    if node == targets:  # the first source is the root, with every target under it
+        tree[node, PARENT], tree[node, PRICE], tree[0, ORDER] = node, 0, node
+        for target in range(targets):
+            tree[target, PARENT], tree[target, PRICE], tree[target + 1, ORDER] = node, costs[target], target
+        return
+    cheapest, price = 0, _HUGE
+    for target in range(targets):
+        if costs[row + target] - tree[target, PRICE] < price:
+            cheapest, price = target, costs[row + target] - tree[target, PRICE]
+    tree[node, PARENT], tree[node, PRICE], tree[node, ORDER] = cheapest, price, node
+
+
+@kernel
+def solve(tree: Array, costs: Array, targets: int, nodes: int, said: int, wanted: int, work: Array) -> float:
+    """Pivot to the optimum and give the distance. `said` and `wanted` count the two texts' words."""
+    while True:
+        leaving = _most_negative_flow(tree, targets, nodes, said, wanted, work)
+        if leaving < 0:
+            break
+        _pivot(tree, costs, targets, nodes, leaving, work)
+    total = 0
+    for node in range(nodes):
+        if node != targets:
+            source, target = max(node, tree[node, PARENT]), min(node, tree[node, PARENT])
+            total += work[FLOW, node] * (costs[(source - targets) * targets + target] >> NOISE_BITS)
+    return total / (said * wanted * UNIT)
+
+
+@inlined
+def _most_negative_flow(tree: Array, targets: int, nodes: int, said: int, wanted: int, work: Array) -> int:
+    """Work out the flows, in units of 1 / (said * wanted), from the leaves up. -1 if none is negative."""
+    for node in range(nodes):
+        work[FLOW, node] = tree[node, COPIES] * (said if node < targets else wanted)
+    lowest = 0
+    for place in range(nodes - 1, 0, -1):
+        node = np.uint64(tree[np.uint64(place), ORDER])
+        flow = work[FLOW, node]
+        work[FLOW, np.uint64(tree[node, PARENT])] -= flow
+        lowest = min(lowest, (flow << 20) + np.int64(node))  # the node rides in the low bits, which saves a branch
+    return lowest & 0xFFFFF if lowest < 0 else -1
+
+
+@inlined
+def _pivot(tree: Array, costs: Array, targets: int, nodes: int, leaving: int, work: Array) -> None:
+    """Cut off the subtree under `leaving`, and hang it back by the cheapest edge that carries flow the other way."""
+    work[_INSIDE, targets] = 0
+    for place in range(1, nodes):
+        node = np.uint64(tree[np.uint64(place), ORDER])
+        work[_INSIDE, node] = work[_INSIDE, np.uint64(tree[node, PARENT])] | (np.int64(node) == leaving)
+    has_surplus = np.int64(leaving < targets)
+    source, target, slack = _cheapest_crossing(tree, costs, targets, nodes, has_surplus, work)
+    shift = slack if has_surplus else -slack
+    for node in range(nodes):
+        tree[node, PRICE] += work[_INSIDE, node] * (-shift if node < targets else shift)
+    _rehang(tree, nodes, leaving, source if has_surplus else target, target if has_surplus else source, work)
+
+
+@inlined
+def _cheapest_crossing(
+    tree: Array, costs: Array, targets: int, nodes: int, side: int, work: Array
+) -> tuple[int, int, int]:
+    """Among edges from the sources on one side of the cut to the targets on the other."""
+    source_count = target_count = np.uint64(0)
+    for node in range(targets):
+        work[_TARGETS, target_count], work[_TARGET_PRICES, target_count] = node, tree[node, PRICE]
+        target_count += np.uint64(work[_INSIDE, node] != side)
+    for node in range(targets, nodes):
+        work[_SOURCES, source_count] = node
+        source_count += np.uint64(work[_INSIDE, node] == side)
+    source, slack = 0, _HUGE
+    for listed in range(source_count):
+        node, least = work[_SOURCES, listed], _HUGE
+        for other in range(target_count):
+            cost = costs[np.uint64((node - targets) * targets + work[_TARGETS, other])]
+            least = min(least, cost - work[_TARGET_PRICES, other])
+        source, slack = (node, least - tree[node, PRICE]) if least - tree[node, PRICE] < slack else (source, slack)
+    found, row = 0, (source - targets) * targets
+    while costs[row + work[_TARGETS, found]] - work[_TARGET_PRICES, found] - tree[source, PRICE] != slack:
+        found += 1
+    return source, work[_TARGETS, found], slack
+
+
+@inlined
+def _rehang(tree: Array, nodes: int, old_top: int, new_top: int, parent: int, work: Array) -> None:
+    """Reverse the path between the subtree's two tops, and move the subtree to the end of the order."""
+    moved, node = np.uint64(0), new_top
+    while True:
+        above = tree[node, PARENT]
+        tree[node, PARENT], work[_MOVED, moved], work[_INSIDE, node] = parent, node, 2
+        moved += np.uint64(1)
+        if node == old_top:
+            break
+        parent, node = node, above
+    kept = np.uint64(0)
+    for place in range(nodes):
+        listed = tree[place, ORDER]
+        tree[kept, ORDER] = work[_MOVED, moved] = listed
+        kept += np.uint64(work[_INSIDE, np.uint64(listed)] == 0)
+        moved += np.uint64(work[_INSIDE, np.uint64(listed)] == 1)
+    for index in range(moved):
+        tree[kept + index, ORDER] = work[_MOVED, index]

@@ -1,0 +1,178 @@
+"""A reward term, and weighted sums of them."""
+
+import numbers
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from textgym.compiled import Array
+from textgym.errors import InputError
+from textgym.rewards.batch import Batch, Completion, Scorer
+from textgym.rewards.user_code import name_of
+from textgym.settings import Settings
+
+Pay = Literal["final", "dense", "shaping", "each_step"]
+TERMS: dict[str, type["Term"]] = {}
+
+
+class _Summable:
+    """`+`, `-` and scaling, for terms and their sums."""
+
+    def __add__(self, other: Any) -> "Reward":
+        return Reward([*_terms_of(self), *_terms_of(other)])
+
+    def __radd__(self, other: Any) -> "Reward":
+        return Reward([*(() if other == 0 else _terms_of(other)), *_terms_of(self)])  # sum() starts from 0
+
+    def __sub__(self, other: Any) -> "Reward":
+        return self + -1 * Reward(_terms_of(other))
+
+    def __neg__(self) -> "Reward":
+        return -1 * self
+
+    def __mul__(self, factor: float) -> "Reward":
+        if not isinstance(factor, numbers.Real) or not np.isfinite(factor):
+            raise InputError(f"A reward can be scaled by a finite number, not by {factor!r:.60}.")
+        return Reward(term.model_copy(update={"weight": term.weight * float(factor)}) for term in _terms_of(self))
+
+    __rmul__ = __mul__
+
+
+class Term(_Summable, Settings):
+    """A score of the completion so far. Fields are its settings.
+
+    A subclass defines `score`, for one completion at a time, or `scorer`, for a whole batch of ids.
+    """
+
+    name: ClassVar[str]
+    """By default the class's name in lower case."""
+    needs_references: ClassVar[bool] = False
+
+    weight: float = 1.0
+    pay: Pay = "final"
+    gamma: float = Field(1.0, ge=0, le=1)
+    """The discount that `shaping` assumes."""
+    label: str | None = Field(None, pattern=r"^[^_]")
+    """Its key in `info["rewards"]`; by default its name."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        if "name" in vars(cls):
+            TERMS.setdefault(cls.name, cls)
+        else:
+            cls.name = cls.__name__.lower()
+
+    def score(self, completion: Completion) -> float:
+        raise InputError(f"{type(self).__name__} must define score(completion) or scorer(batch).")
+
+    def scorer(self, batch: Batch) -> Scorer:
+        def score_each(due: Array, known: Array, scores: Array) -> None:
+            for row in np.flatnonzero(due).tolist():
+                completion = Completion(batch, row)
+                value: object = self.score(completion)
+                if not hasattr(value, "__float__") or np.ndim(value) or isinstance(value, str):  # type: ignore[arg-type]
+                    raise InputError(
+                        f"The reward {self.key!r} gave {value!r:.60} for {completion.text!r:.200}. "
+                        "It must return one number."
+                    )
+                scores[row] = float(value)
+
+        return score_each
+
+    @property
+    def key(self) -> str:
+        return self.label or self.name
+
+    def to_config(self) -> dict[str, Any]:
+        """Settings that make this term again, as YAML can hold them."""
+        built_in = type(self).__module__.startswith("textgym.")
+        return {"name": self.name if built_in else name_of(type(self)), **self.model_dump(mode="json")}
+
+    def details(self) -> dict[str, Any]:
+        """What the signature shows: all that decides the score."""
+        hidden = {"weight", "label"} if self.pay == "shaping" else {"weight", "label", "gamma"}
+        return self.model_dump(mode="json", exclude=hidden)
+
+    @property
+    def signature(self) -> str:
+        details = ", ".join(f"{key}={value}" for key, value in self.details().items() if value is not None)
+        return f"{self.weight:.12g} * {self.name}({details})"
+
+    def __str__(self) -> str:
+        return self.signature
+
+
+class Function(Term):
+    """A plain function of a Completion."""
+
+    function: Callable[[Completion], float] = Field(exclude=True)
+
+    def score(self, completion: Completion) -> float:
+        return self.function(completion)
+
+    @property
+    def key(self) -> str:
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        return self.label or name.strip("<>_") or self.name
+
+    def to_config(self) -> dict[str, Any]:
+        return super().to_config() | {"name": name_of(self.function)}
+
+    def details(self) -> dict[str, Any]:
+        return {"of": getattr(self.function, "__qualname__", self.key), **super().details()}
+
+
+class Reward(_Summable):
+    """A weighted sum of terms."""
+
+    def __init__(self, terms: Iterable[Term]) -> None:
+        self.terms = tuple(terms)
+
+    def __iter__(self) -> Iterator[Term]:
+        return iter(self.terms)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reward) and self.terms == other.terms
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """Each term's key in `info["rewards"]`; a repeated one is numbered, as `bleu_2`."""
+        keys: list[str] = []
+        uses: Counter[str] = Counter()
+        for term in self.terms:
+            key = term.key
+            while key in keys:
+                uses[term.key] += 1
+                key = f"{term.key}_{uses[term.key] + 1}"
+            keys.append(key)
+        return tuple(keys)
+
+    @property
+    def signature(self) -> str:
+        """Every setting, on one line, to save with results."""
+        return " + ".join(term.signature for term in self.terms) or "0"
+
+    def __repr__(self) -> str:
+        return self.signature
+
+    @cached_property
+    def needing_references(self) -> str | None:
+        """The key of the first term that needs references, if any does."""
+        return next((term.key for term in self.terms if term.needs_references), None)
+
+    def to_config(self) -> list[dict[str, Any]]:
+        return [term.to_config() for term in self.terms]
+
+
+def _terms_of(part: Any) -> tuple[Term, ...]:
+    if isinstance(part, Reward):
+        return part.terms
+    if isinstance(part, Term):
+        return (part,)
+    if callable(part):
+        return (Function(function=part),)
+    raise InputError(f"A reward is a sum of terms and functions, and {part!r:.60} is neither.")

@@ -1,0 +1,62 @@
+"""Users' functions and classes, by the names that YAML and the command line give them."""
+
+import functools
+import hashlib
+import importlib
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from textgym.data.files import content_hash
+from textgym.errors import InputError, unknown
+
+_FILE_MODULE = "_textgym_file_"
+
+
+def names_code(name: object) -> bool:
+    return isinstance(name, str) and ":" in name
+
+
+def import_name(name: str) -> Any:
+    """What `module:name` or `file.py:name` stands for."""
+    place, _, attribute = name.rpartition(":")
+    if place.endswith(".py"):
+        path = Path(place).expanduser().resolve()
+        if not path.is_file():
+            raise InputError(f"There is no file {place}, which the reward {name!r} names.")
+        module = _run_file(path, content_hash(path))
+    else:
+        try:
+            module = importlib.import_module(place)
+        except (ImportError, ValueError, TypeError) as error:
+            raise InputError(f"Cannot import the reward {name!r}: {error}. For a file, write file.py:name.") from None
+    try:
+        found = functools.reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        defined = [key for key, value in vars(module).items() if callable(value)]
+        raise unknown(f"name in {place}:", attribute, defined) from None
+    if not callable(found):
+        raise InputError(f"The reward {name!r} is neither a function nor a term class.")
+    return found
+
+
+def name_of(code: Any) -> str:
+    """The name by which `import_name` finds a function or class that is defined at a module's top level."""
+    code = code if hasattr(code, "__qualname__") else type(code)
+    place = code.__module__
+    if place == "__main__" or place.startswith(_FILE_MODULE):
+        place = getattr(sys.modules[place], "__file__", place)
+    return f"{place}:{code.__qualname__}"
+
+
+@functools.cache
+def _run_file(path: Path, version: str) -> ModuleType:
+    name = _FILE_MODULE + hashlib.sha256(bytes(path)).hexdigest()[:12]
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"{path} failed to load: {type(error).__name__}: {error}") from error
+    return module
