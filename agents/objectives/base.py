@@ -1,0 +1,42 @@
+"""What every objective has."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from textgym.agents.policies.base import Policy
+from textgym.agents.schedules import Schedule
+from textgym.settings import Settings
+
+OBJECTIVES: dict[str, type["Objective"]] = {}
+
+
+class Objective(Settings):
+    """One term of the trainer's loss. A subclass that sets `name` can be used in recipes."""
+
+    name: ClassVar[str]
+    acts: ClassVar[bool] = True
+    """Whether it learns from episodes in an env."""
+
+    weight: Schedule = 1.0
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        if "name" in vars(cls):
+            OBJECTIVES[cls.name] = cls
+
+    @abstractmethod
+    def loss(self, batch: Any, head: nn.Module) -> Tensor:
+        """The loss on one update's batch. `head` is what `make_head` made."""
+
+    def make_head(self, policy: Policy) -> nn.Module:
+        """Weights of the objective's own, trained and saved beside the policy's."""
+        return nn.Identity()
+
+    def fewest_samples_per_prompt(self) -> int:
+        return 1
+
+    def return_discount(self) -> float:
+        """The discount of the return that it maximises; shaping rewards must use the same."""
+        return 1.0

@@ -1,0 +1,68 @@
+"""REINFORCE with a baseline."""
+
+from typing import ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from textgym.agents.env_task import EnvBatch
+from textgym.agents.objectives.base import Objective
+from textgym.agents.objectives.returns import (
+    leave_one_out_baseline,
+    mean_baseline,
+    policy_gradient_loss,
+    rewards_to_go,
+)
+from textgym.agents.policies.base import Policy
+
+
+class ValueHead(nn.Module):
+    """Predicts the return from the policy's features and the step; no gradient reaches the policy."""
+
+    def __init__(self, width: int, horizon: int) -> None:
+        super().__init__()
+        self.horizon = horizon
+        self.layers = nn.Sequential(nn.Linear(width + 1, 64), nn.ReLU(), nn.Linear(64, 1))
+
+    def forward(self, features: Tensor, steps: Tensor) -> Tensor:
+        values: Tensor = self.layers(torch.cat([features.detach(), steps[:, None] / self.horizon], 1))
+        return values[:, 0].float()
+
+
+class ReinforceObjective(Objective):
+    """The rules paper's update: sum_t discount^t * (G_t - b_t) * grad log p(a_t)."""
+
+    name: ClassVar[str] = "reinforce"
+
+    baseline: Literal["none", "mean", "leave_one_out", "value"] = "value"
+    discount: float = Field(1.0, ge=0, le=1)
+    discount_steps: bool = True
+    """Keep the factor discount^t. Most code drops it, so that late words learn as fast as early ones."""
+
+    def fewest_samples_per_prompt(self) -> int:
+        return 2 if self.baseline == "leave_one_out" else 1
+
+    def return_discount(self) -> float:
+        return self.discount
+
+    def make_head(self, policy: Policy) -> nn.Module:
+        if self.baseline == "value":
+            return ValueHead(policy.words.tables[0].shape[1], policy.rules.max_length)
+        return nn.Identity()
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        completions = batch.sampled.completions
+        mask, returns = completions.mask, rewards_to_go(batch.sampled.rewards + batch.bonuses, self.discount)
+        baseline, value_loss = torch.zeros_like(returns), returns.new_zeros(())
+        if self.baseline == "mean":
+            baseline = mean_baseline(returns, mask)
+        elif self.baseline == "leave_one_out":
+            baseline = leave_one_out_baseline(returns, mask, batch.samples_per_prompt)
+        elif self.baseline == "value":
+            baseline = completions.spread(head(batch.features, mask.nonzero()[:, 1]))
+            value_loss = (baseline - returns)[mask].square().mean()
+        advantages = returns - baseline
+        if self.discount_steps:
+            advantages = advantages * self.discount ** torch.arange(mask.shape[1], device=mask.device)
+        return policy_gradient_loss(batch.log_probs, advantages, mask) + value_loss

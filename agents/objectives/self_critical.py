@@ -1,0 +1,20 @@
+"""Self-critical sequence training (Rennie et al. 2017)."""
+
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from textgym.agents.env_task import EnvBatch
+from textgym.agents.objectives.base import Objective
+from textgym.agents.objectives.returns import policy_gradient_loss, rewards_to_go
+
+
+class SelfCriticalObjective(Objective):
+    """Each word's advantage is the sample's reward less that of the greedy output for the same example."""
+
+    name: ClassVar[str] = "self_critical"
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        margin = batch.sampled.rewards.sum(1, keepdim=True) - batch.greedy.rewards.sum(1, keepdim=True)
+        advantages = margin + rewards_to_go(batch.bonuses, discount=1)
+        return policy_gradient_loss(batch.log_probs, advantages, batch.sampled.completions.mask)

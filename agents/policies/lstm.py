@@ -1,0 +1,114 @@
+"""A word-level LSTM language model."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field, PositiveInt, field_validator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textgym.agents.policies.base import Policy, State
+from textgym.agents.policies.linear import linear
+from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.word_layer import WordLayer
+from textgym.settings import Settings
+from textgym.text.vocabulary import Vocabulary
+
+_SPAN = 14  # steps read at once before finished rows are dropped
+
+
+class LstmConfig(Settings):
+    """The shape of an LSTM language model."""
+
+    name: Literal["lstm"] = "lstm"
+    width: int = Field(200, ge=1, le=8192)
+    """Of the word vectors and of each layer."""
+    layers: int = Field(2, ge=1, le=16)
+    cutoffs: tuple[PositiveInt, ...] = (2000, 10000)
+    """Where the adaptive softmax cuts the vocabulary; none gives a full softmax."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Before, between and after the layers, with one mask for all steps; in likelihood training only."""
+    separator: bool = False
+    """Read `<eos>` after the prompt, for tasks that answer it rather than continue it."""
+
+    @field_validator("cutoffs")
+    @classmethod
+    def _ascending(cls, cutoffs: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted(set(cutoffs)))
+
+
+class LstmPolicy(Policy):
+    """Reads `<eos>`, then the prompt, then its own words. Its state is (h, c) for each layer, top first."""
+
+    config: LstmConfig
+
+    def __init__(self, config: LstmConfig, vocab: Vocabulary) -> None:
+        super().__init__(config, vocab)
+        self.words = WordLayer(len(vocab), config.width, config.cutoffs)
+        self.layers = nn.ModuleList(nn.LSTM(config.width, config.width) for _ in range(config.layers))
+
+    def blank_state(self, rows: int) -> State:
+        return tuple(torch.zeros(2 * len(self.layers), rows, self.config.width, device=self.device))
+
+    def begin(self, prompts: Padded) -> State:
+        prompts, state = self._framed(prompts), self.blank_state(len(prompts))
+        for ids, reading in zip(prompts.ids.T, prompts.mask.T, strict=True):
+            if reading.all():
+                state = self.advance(state, ids)
+            else:
+                advanced = self.advance(tuple(part[reading] for part in state), ids[reading])
+                state = tuple(part.index_put((reading,), new) for part, new in zip(state, advanced, strict=True))
+        return state
+
+    def advance(self, state: State, ids: Tensor) -> State:
+        inputs, width = self.words.embed(ids), self.config.width
+        advanced: State = ()
+        for layer, hidden, cell in zip(self.layers, state[-2::-2], state[::-2], strict=True):
+            input_weight, hidden_weight, input_bias, hidden_bias = layer._flat_weights  # type: ignore[misc]
+            gates = linear(inputs, input_weight, input_bias).add_(linear(hidden, hidden_weight, hidden_bias))
+            keep_new, keep_old, _, reveal = gates.sigmoid().chunk(4, 1)
+            cell = torch.addcmul(keep_old * cell, keep_new, gates[:, 2 * width : 3 * width].tanh())
+            inputs = reveal * cell.tanh()
+            advanced = (inputs, cell, *advanced)
+        return advanced
+
+    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Tensor:
+        prompts, (rows, steps) = self._framed(prompts), completions.mask.nonzero().T
+        steps = steps + prompts.lengths[rows]  # where each of the completions' words stands
+        ids = functional.pad(prompts.ids, (0, completions.ids.shape[1])).index_put((rows, steps), completions.flat)
+        outputs, places = self._run_ragged(ids, prompts.lengths + completions.lengths - 1, dropout)
+        return outputs.index_select(0, places[rows, steps - 1])
+
+    def run(self, vectors: Tensor, state: State, *, dropout: bool = False) -> tuple[Tensor, State]:
+        """Read (T, B, H) word vectors from a state; give each step's features and the last state."""
+        advanced: State = ()
+        for layer, hidden, cell in zip(self.layers, state[-2::-2], state[::-2], strict=True):
+            vectors, (hidden, cell) = layer(self._dropped(vectors, dropout), (hidden[None], cell[None]))
+            advanced = (hidden[0], cell[0], *advanced)
+        return self._dropped(vectors, dropout), advanced
+
+    def _framed(self, prompts: Padded) -> Padded:
+        """`<eos>`, the prompt, and any separator."""
+        ids, extra = prompts.ids.masked_fill(~prompts.mask, self.vocab.eos_id), int(self.config.separator)
+        return Padded(functional.pad(ids, (1, extra), value=self.vocab.eos_id), prompts.lengths + 1 + extra)
+
+    def _run_ragged(self, ids: Tensor, lengths: Tensor, dropout: bool) -> tuple[Tensor, Tensor]:
+        """Features for the first `lengths` steps of each row, flat, and each (row, step)'s place among them."""
+        order = lengths.argsort(descending=True)
+        starts = range(0, int(lengths.max()), _SPAN)
+        spans = [ids[order[: int((lengths > start).sum())], start : start + _SPAN].T for start in starts]
+        vectors = self.words.embed(torch.cat([span.flatten() for span in spans]))
+        state, outputs, places, count = self.blank_state(len(ids)), [], torch.zeros_like(ids), 0
+        for start, span, inputs in zip(starts, spans, vectors.split([s.numel() for s in spans]), strict=True):
+            steps, rows = span.shape
+            state = tuple(part[:rows] for part in state)
+            features, state = self.run(inputs.view(steps, rows, -1), state, dropout=dropout)
+            outputs.append(features.flatten(0, 1))
+            numbers = torch.arange(count, count := count + span.numel(), device=ids.device)
+            places[order[:rows], start : start + steps] = numbers.view(steps, rows).T
+        return torch.cat(outputs), places
+
+    def _dropped(self, vectors: Tensor, dropout: bool) -> Tensor:
+        if not (dropout and self.config.dropout):
+            return vectors
+        return vectors * functional.dropout(vectors.new_ones(vectors.shape[1:]), self.config.dropout)

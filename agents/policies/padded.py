@@ -1,0 +1,48 @@
+"""A batch of id sequences as tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from textgym.compiled import Array
+from textgym.text.ragged import Ragged
+
+
+@dataclass(frozen=True, eq=False)
+class Padded:
+    """Row b is `ids[b, :lengths[b]]`; what lies beyond is never read."""
+
+    ids: Tensor  # (B, T)
+    lengths: Tensor  # (B,)
+
+    @classmethod
+    def of(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> "Padded":
+        ragged = Ragged.of(sequences)
+        return cls.from_numpy(ragged.padded(0), ragged.lengths, device)
+
+    @classmethod
+    def from_numpy(cls, ids: Array, lengths: Array, device: torch.device) -> "Padded":
+        ids = ids[:, : lengths.max(initial=0)]
+        return cls(*(torch.tensor(array, dtype=torch.long, device=device) for array in (ids, lengths.ravel())))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @cached_property
+    def mask(self) -> Tensor:
+        return torch.arange(self.ids.shape[1], device=self.ids.device) < self.lengths[:, None]
+
+    @cached_property
+    def flat(self) -> Tensor:
+        """The N real ids, row after row."""
+        return self.ids[self.mask]
+
+    def spread(self, values: Tensor) -> Tensor:
+        """A value for each real id, (N,), laid out as (B, T) with zeros for padding."""
+        return values.new_zeros(self.ids.shape).masked_scatter(self.mask, values)
+
+    def tolist(self) -> list[list[int]]:
+        return [row[:length] for row, length in zip(self.ids.tolist(), self.lengths.tolist(), strict=True)]

@@ -1,0 +1,57 @@
+"""Policies as files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from textgym.agents.policies.base import Policy
+from textgym.agents.policies.lstm import LstmConfig, LstmPolicy
+from textgym.compiled import Array
+from textgym.data.saved_policies import BUILT_IN, policy_path
+from textgym.data.tensor_files import read_tensors, write_tensors
+from textgym.errors import InputError
+from textgym.text.rules import CompletionRules
+from textgym.text.vocabulary import Vocabulary
+
+
+def load_policy(policy: str | Path, device: str | torch.device = "cpu") -> Policy:
+    """The built-in prior, `"wikitext2"`, or the policy in a run folder. No code in the folder is run."""
+    path = policy_path(policy)
+    loaded = restore_policy(*read_tensors(path), origin=path).to(device)
+    loaded.origin = BUILT_IN if policy == BUILT_IN else str(path.resolve())
+    return loaded
+
+
+def restore_policy(weights: Mapping[str, Array], description: Mapping[str, Any], origin: Path) -> Policy:
+    try:
+        with torch.random.fork_rng(devices=[]):
+            policy = LstmPolicy(LstmConfig(**description["policy"]), Vocabulary(**description["vocabulary"]))
+        policy.load_state_dict(as_tensors(weights))
+        policy.rules = CompletionRules(**description["rules"])
+    except (KeyError, RuntimeError):
+        raise InputError(f"{origin} does not hold a policy whose weights fit its vocabulary.") from None
+    return policy
+
+
+def save_policy(policy: Policy, path: Path, weights: Mapping[str, Tensor] | None = None) -> None:
+    """Write the policy, with other `weights` than its present ones if they are given."""
+    write_tensors(path, as_arrays(weights or policy.state_dict()), describe_policy(policy))
+
+
+def describe_policy(policy: Policy) -> dict[str, Any]:
+    return {
+        "policy": policy.config.model_dump(mode="json"),
+        "rules": policy.rules.model_dump(mode="json"),
+        "vocabulary": policy.vocab.to_json(),
+    }
+
+
+def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+    return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+
+
+def as_tensors(arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}

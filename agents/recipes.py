@@ -1,0 +1,104 @@
+"""A recipe: one YAML file that describes a whole training run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from textgym.agents.objectives import OBJECTIVES, Objective
+from textgym.agents.policies.lstm import LstmConfig
+from textgym.agents.task import TrainingConfig
+from textgym.data.streams import TextConfig
+from textgym.envs import EnvConfig
+from textgym.errors import InputError, unknown
+from textgym.registration import built_in_recipes
+from textgym.settings import read_yaml
+
+DEFAULT_RECIPE = "sentence-completion"
+
+
+class Recipe(TrainingConfig):
+    """What to learn from, what to start from, which losses to sum, and for how long."""
+
+    name: str = ""
+    description: str = ""
+    env: dict[str, Any] | None = None
+    """An `id`, and any keywords of `gym.make`."""
+    text: TextConfig | None = None
+    """Running text, in place of an env."""
+    policy: Any = None
+    """A run folder or `wikitext2`, or the shape of a new model. By default the env's vocabulary's policy."""
+    objectives: dict[str, dict[str, Any] | None] = Field(min_length=1)
+    """Each objective's name and settings."""
+    updates: int | None = Field(None, ge=0)
+    epochs: float | None = Field(None, gt=0)
+    """Passes over the data, where `updates` is not set."""
+    save_every: float = Field(30, ge=0)
+    """Seconds between checkpoints."""
+    tensorboard: bool = False
+
+    @model_validator(mode="after")
+    def _one_task(self) -> Self:
+        if (self.env is None) == (self.text is None):
+            raise InputError("A recipe needs either `env` or `text`.")
+        return self
+
+    def training(self) -> TrainingConfig:
+        return TrainingConfig(**{key: getattr(self, key) for key in TrainingConfig.model_fields})
+
+    def made_objectives(self) -> list[Objective]:
+        return [_objective_class(name)(**(settings or {})) for name, settings in self.objectives.items()]
+
+
+def read_recipe(recipe: str | Path) -> dict[str, Any]:
+    """The keys of a built-in recipe or of a YAML file."""
+    path = built_in_recipes().get(str(recipe), Path(recipe))
+    if not path.is_file():
+        raise InputError(f"{unknown('recipe', str(recipe), built_in_recipes())} Or give a YAML file.")
+    keys = {"name": path.stem, **read_yaml(path)}
+    try:
+        Recipe(**with_overrides(keys, {}))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return keys
+
+
+def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Set dotted keys. One that the recipe lacks at its top level goes to the section that has it."""
+    keys = dict(keys)
+    for dotted, value in {"env": keys.get("env"), **overrides}.items():
+        path = dotted.split(".")
+        if path == ["env"] and isinstance(value, str):
+            value = {"id": value}
+        if path == ["epochs"]:
+            keys.pop("updates", None)
+        section = keys
+        *outer, last = _section_of(path[0], keys) + path
+        for name in outer:
+            inner = section.get(name) or {}
+            if not isinstance(inner, Mapping):
+                raise InputError(f"{dotted}: {name} is {inner!r:.60}, which has no keys.")
+            section[name] = dict(inner)
+            section = section[name]
+        section[last] = value
+    return keys
+
+
+def _section_of(key: str, keys: Mapping[str, Any]) -> list[str]:
+    sections: list[tuple[list[str], Any]] = [([], Recipe)]
+    sections.append((["text"], TextConfig) if keys.get("text") else (["env"], EnvConfig))
+    if isinstance(objectives := keys.get("objectives"), Mapping):
+        sections += [(["objectives", name], _objective_class(name)) for name in objectives]
+    if not isinstance(keys.get("policy"), str):
+        sections.append((["policy"], LstmConfig))
+    for path, model in sections:
+        if key in model.model_fields:
+            return path
+    raise unknown("key", key, {key for _, model in sections for key in model.model_fields})
+
+
+def _objective_class(name: str) -> type[Objective]:
+    if name not in OBJECTIVES:
+        raise unknown("objective", name, OBJECTIVES)
+    return OBJECTIVES[name]

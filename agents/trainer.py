@@ -1,0 +1,131 @@
+"""The one training loop: a weighted sum of objectives, minimised by Adam."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from textgym.agents.objectives import Objective
+from textgym.agents.policies.base import Policy
+from textgym.agents.run_folder import RunFolder
+from textgym.agents.schedules import value_at
+from textgym.agents.task import Metrics, Task, TrainingConfig
+from textgym.errors import InputError
+
+
+class Trainer:
+    """Trains a policy in place. An update's randomness depends on the seed and its number alone."""
+
+    def __init__(self, task: Task, policy: Policy, objectives: Sequence[Objective], config: TrainingConfig) -> None:
+        if policy.vocab != task.vocab:
+            raise InputError(
+                f"The policy has {policy.vocab} and the env {task.vocab}. "
+                "Make the env with vocabulary= set to the policy's run folder."
+            )
+        self.task, self.objectives, self.config = task, objectives, config
+        self.policy = policy.to(config.torch_device())
+        self.history: list[Metrics] = []
+        self.best: tuple[float, dict[str, Tensor]] | None = None
+        """The best validation score so far, and the weights that gave it."""
+        self._folder: RunFolder | None = None
+        task.prepare(policy, objectives)
+        with seeded(config.seed, policy.device):
+            self.heads = nn.ModuleList(objective.make_head(policy) for objective in objectives).to(policy.device)
+        groups = [
+            {"params": [p for p in policy.parameters() if p.dim() > 1], "weight_decay": config.weight_decay},
+            {"params": [p for p in policy.parameters() if p.dim() <= 1]},
+            {"params": list(self.heads.parameters()), "lr": config.head_lr},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, config.lr, betas=(0.9, 0.99), weight_decay=0, fused=True)
+
+    @property
+    def updates(self) -> int:
+        """How many have been made."""
+        return len(self.history)
+
+    def learn(self, updates: int, callback: Callable[[Metrics], object] | None = None) -> Self:
+        """Make this many more updates. `callback` gets each one's metrics, and stops training by returning False."""
+        if not isinstance(updates, int | np.integer) or updates < 0:
+            raise InputError(f"updates must be a whole number from 0, not {updates!r}.")
+        total = self.updates + updates
+        while self.updates < total:
+            metrics = self._update(progress=self.updates / total)
+            every = self.task.validate_every
+            if every and (metrics["update"] % every == 0 or metrics["update"] == total):
+                metrics |= self._validate()
+            self.history.append(metrics)
+            if callback and callback(metrics) is False:
+                break
+        return self
+
+    def save(self, folder: str | Path) -> None:
+        """Write a run folder, which `load_policy` reads. Another run's folder is never overwritten."""
+        if self._folder is None or self._folder.path.resolve() != Path(folder).expanduser().resolve():
+            self._folder = RunFolder.create(folder)
+        self._folder.write_config(self.recipe() | {"updates": self.updates})
+        self._folder.write_metrics(self.history)
+        self._folder.write_checkpoint(self)
+
+    def recipe(self) -> dict[str, Any]:
+        """Every setting, as a recipe holds it."""
+        objectives = {objective.name: objective.model_dump() for objective in self.objectives}
+        policy = self.policy.origin or self.policy.config.model_dump(mode="json")
+        return {
+            **self.task.recipe_keys(),
+            "policy": policy,
+            "objectives": objectives,
+            **self.config.model_dump(),
+        }
+
+    def _update(self, progress: float) -> Metrics:
+        started, config, device = time.perf_counter(), self.config, self.policy.device
+        for group in self.optimizer.param_groups[:2]:
+            group["lr"] = config.lr * value_at(config.lr_schedule, progress)
+        metrics: Metrics = {"update": self.updates + 1}
+        with (
+            seeded([config.seed, self.updates], device),
+            torch.autocast(device.type, torch.bfloat16, enabled=config.uses_bfloat16()),
+        ):
+            batch, losses = self.task.batch(self.policy, self.updates), []
+            for objective, head in zip(self.objectives, self.heads, strict=True):
+                if weight := value_at(objective.weight, progress):
+                    losses.append(weight * (loss := objective.loss(batch, head)))
+                    metrics[f"loss/{objective.name}"] = loss.item()
+        if losses:
+            self._descend(torch.stack(losses).sum())
+        metrics |= batch.finish()
+        return metrics | {"words_per_second": metrics["words"] / (time.perf_counter() - started)}
+
+    def _descend(self, loss: Tensor) -> None:
+        if not math.isfinite(loss.item()):
+            raise InputError(f"The loss of update {self.updates + 1} is {loss.item()}. Lower lr or the rewards' scale.")
+        self.optimizer.zero_grad()
+        loss.backward()
+        if self.config.clip:
+            nn.utils.clip_grad_norm_(self.policy.parameters(), self.config.clip)
+        self.optimizer.step()
+
+    def _validate(self) -> Metrics:
+        with seeded(self.config.seed, self.policy.device):
+            score, metrics = self.task.validate(self.policy)
+        if self.best is None or score > self.best[0]:
+            self.best = score, {name: weight.clone() for name, weight in self.policy.state_dict().items()}
+        return {f"valid/{name}": value for name, value in metrics.items()}
+
+
+@contextlib.contextmanager
+def seeded(seed: int | Sequence[int], device: torch.device) -> Iterator[None]:
+    """Seed torch's generators for a block, and leave the caller's random state as it was."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        state = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        torch.default_generator.manual_seed(state)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index].manual_seed(state)
+        yield

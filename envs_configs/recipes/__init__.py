@@ -1,0 +1,1 @@
+"""A YAML file for each training recipe."""

@@ -1,0 +1,38 @@
+"""The `textgym` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from textgym.cli.evaluate import evaluate
+from textgym.cli.generate import generate
+from textgym.cli.listing import list_all
+from textgym.cli.output import note
+from textgym.cli.plot import plot
+from textgym.cli.score import score
+from textgym.cli.train import train
+from textgym.errors import InputError
+
+app = typer.Typer(
+    help="Text generation as reinforcement learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("list")(list_all)
+for command in (train, generate, evaluate, score, plot):
+    app.command()(command)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
+    try:
+        app(prog_name="textgym")
+    except InputError as error:
+        note(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,73 @@
+"""`textgym evaluate`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from textgym.cli.arguments import AsJson, parse_overrides
+from textgym.cli.output import note, say_report
+from textgym.errors import InputError
+
+
+def evaluate(
+    policy: Annotated[str, typer.Argument(help="A run folder, or wikitext2.")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")] = None,
+    split: Annotated[str | None, typer.Option(help="By default test, or else valid, or else train.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="Measure on this recipe's task, not the run's own.")] = None,
+    episodes: Annotated[int | None, typer.Option(help="By default one an example with references, or 5,000.")] = None,
+    temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 1.0,
+    trust: Annotated[bool, typer.Option("--trust", help="Run reward code that the run folder names.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a policy: its rewards and text statistics in an env, or its perplexity on text."""
+    from textgym.agents import evaluate_policy, load_policy
+    from textgym.agents.building import env_config
+    from textgym.agents.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
+    from textgym.agents.run_folder import RunFolder
+    from textgym.agents.text_task import TextTask
+    from textgym.data.corpus import load_corpus
+    from textgym.data.run_files import CONFIG_FILE
+    from textgym.data.saved_policies import policy_path
+    from textgym.rewards import parse_reward
+
+    model, folder, changes = load_policy(policy), policy_path(policy).parent, parse_overrides(overrides or ())
+    own = recipe is None and (folder / CONFIG_FILE).is_file()
+    keys = read_recipe(folder / CONFIG_FILE if own else recipe or DEFAULT_RECIPE)
+    partial = own and not trust and _drop_code(keys)
+    chosen = Recipe(**with_overrides(keys, changes))
+    model.to(chosen.torch_device())
+    if chosen.text is not None:
+        task = TextTask(chosen.text, chosen.training(), model.vocab)
+        split = split or _best_split(task.streams)
+        say_report({"split": split, "perplexity": task.perplexity(model, split)}, as_json)
+        return
+    config = env_config(chosen).model_copy(update={"vocabulary": model.vocab})
+    config = config.model_copy(update={"split": split or _best_split(load_corpus(config).sources)})
+    prior = RunFolder(folder).prior()
+    model.follow(config.rules())
+    if prior is not None:
+        prior.to(model.device).follow(config.rules())
+    metrics = evaluate_policy(model, config, prior=prior, episodes=episodes, temperature=temperature, seed=chosen.seed)
+    if partial and not {"reward", "env.reward", "env"} & changes.keys():
+        note("Note: the run's reward names code, which was not run, so there is no total. Add --trust to run it.")
+        del metrics["reward"]
+    say_report({"split": config.split, **metrics, "signature": parse_reward(config.reward).signature}, as_json)
+
+
+def _best_split(splits: Mapping[str, Any]) -> str:
+    return next(split for split in ("test", "valid", "train") if split in splits)
+
+
+def _drop_code(keys: dict[str, Any]) -> bool:
+    """Leave out a folder's rewards that name code, and say whether there were any."""
+    from textgym.rewards.user_code import names_code
+
+    env = keys.get("env")
+    if env is None:
+        return False
+    terms = env.get("reward") if isinstance(env, dict) and "id" not in env else None
+    if not isinstance(terms, list) or not all(isinstance(term, dict) for term in terms):
+        raise InputError("This run's config was edited, and may name code. Add --trust to use it.")
+    env["reward"] = [term for term in terms if not names_code(term.get("name"))]
+    return len(env["reward"]) < len(terms)

@@ -1,0 +1,25 @@
+"""`textgym list`."""
+
+import inspect
+
+from textgym.cli.output import say, say_columns
+from textgym.registration import built_in_configs, built_in_recipes
+
+
+def list_all() -> None:
+    """Show the envs, rewards, recipes and data sets."""
+    from textgym.data.corpus import BUILT_IN_DATA
+    from textgym.data.named import NAMED_SETS
+    from textgym.rewards import TERMS
+    from textgym.settings import read_yaml
+
+    sections = {
+        "Envs": {name: read_yaml(path)["description"] for name, path in built_in_configs().items()},
+        "Rewards": {name: (inspect.getdoc(term) or "").partition("\n")[0] for name, term in sorted(TERMS.items())},
+        "Recipes": {name: read_yaml(path)["description"] for name, path in built_in_recipes().items()},
+        "Data sets": BUILT_IN_DATA | {name: named.description for name, named in NAMED_SETS.items()},
+    }
+    for title, entries in sections.items():
+        say(title)
+        say_columns(entries.items(), indent="  ")
+        say()

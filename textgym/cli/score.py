@@ -1,0 +1,59 @@
+"""`textgym score`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from textgym.cli.arguments import AsJson
+from textgym.cli.output import say_report
+from textgym.errors import InputError
+
+_REPORTED_WITH = {
+    "bleu": ("bleu", "coco"),
+    "chrf": ("chrf",),
+    "rouge1": ("rouge",),
+    "rouge2": ("rouge",),
+    "rougeL": ("rouge",),
+    "cider": ("cider", "coco"),
+    "meteor": ("meteor",),
+}
+
+
+def score(
+    reward: Annotated[str, typer.Argument(help="A name, file.py:name, YAML or a YAML file; or `all` metrics.")],
+    hyp: Annotated[Path, typer.Option(help="A hypothesis on each line.")],
+    ref: Annotated[list[Path] | None, typer.Option(help="A reference on each line; repeat for more.")] = None,
+    tokenized: Annotated[bool, typer.Option("--tokenized", help="Keep sacrebleu from tokenising.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print the mean reward of a file's lines, and a metric's corpus scores. --json also gives each line's."""
+    from textgym.data.records import read_hypotheses
+    from textgym.rewards import parse_reward, report
+    from textgym.rewards.scoring import term_scores
+    from textgym.rewards.texts import Texts
+
+    parsed = None if reward == "all" else parse_reward(_reward_spec(reward))
+    hypotheses, references = read_hypotheses(hyp, ref or ())
+    if references is None and (parsed is None or parsed.needing_references):
+        raise InputError(f"{reward!r} needs references. Give them with --ref FILE.")
+    results: dict[str, Any] = {"count": len(hypotheses)}
+    families = None
+    if parsed is not None:
+        scores = term_scores(parsed, Texts(hypotheses, references))
+        results |= {"signature": parsed.signature, "mean": scores.sum(0).mean(), "scores": scores.sum(0).tolist()}
+        if len(scores) > 1:
+            results |= {f"mean/{key}": row.mean() for key, row in zip(parsed.keys, scores, strict=True)}
+        families = dict.fromkeys(family for term in parsed for family in _REPORTED_WITH.get(term.name, ()))
+    if references is not None:
+        results |= report(hypotheses, references, families, tokenized=tokenized)
+    say_report(results, as_json)
+
+
+def _reward_spec(argument: str) -> Any:
+    from textgym.settings import parse_yaml
+
+    if argument.lower().endswith((".yaml", ".yml")):
+        spec = parse_yaml(Path(argument).read_bytes(), argument)
+        return spec.get("reward", spec) if isinstance(spec, dict) else spec
+    return parse_yaml(argument, "The reward") if argument.startswith(("[", "{")) else argument

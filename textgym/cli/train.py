@@ -1,0 +1,118 @@
+"""`textgym train`."""
+
+import contextlib
+import itertools
+import signal
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from textgym.cli.arguments import parse_overrides
+from textgym.cli.output import note, say, say_columns
+from textgym.errors import InputError
+
+if TYPE_CHECKING:
+    from textgym.agents.runs import Run
+
+_RUNS = Path("runs")
+_IN_THE_BAR = ("reward", "kl", "length", "loss/likelihood", "valid/perplexity", "words_per_second")
+
+
+def train(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RECIPE] [KEY=VALUE]...", help="A recipe's name or YAML file, and overrides."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The run folder; by default a new one in runs/.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue --out, or the recipe's last run.")] = False,
+) -> None:
+    """Train a policy. With no arguments, teach the built-in prior to write real words."""
+    from textgym.agents.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
+    from textgym.agents.runs import Run
+
+    arguments = list(arguments or ())
+    named = arguments.pop(0) if arguments and "=" not in arguments[0] else None
+    keys, overrides = read_recipe(named or DEFAULT_RECIPE), parse_overrides(arguments)
+    if resume:
+        run = Run.resume(out or _last_run(keys["name"]), ({"name": keys["name"]} if named else {}) | overrides)
+    else:
+        run = Run.start(Recipe(**with_overrides(keys, overrides)), out or _new_run(keys["name"]))
+    with _stop_requests() as stopping:
+        say(f"Training {run.recipe.name} in {run.folder.path}: updates {run.trainer.updates} to {run.total}.")
+        before = _show(run, "Before")
+        _train_with_bar(run, stopping)
+    if run.trainer.updates < run.total:
+        note(f"Saved at update {run.trainer.updates}. Continue with: textgym train --out {run.folder.path} --resume")
+        raise typer.Exit(130)
+    after = _show(run, "After")
+    say_columns([("", "before", "after"), *((key, before[key], after[key]) for key in after)], indent="  ")
+    say(f"\nSaved in {run.folder.path}. Try: textgym generate {run.folder.path} --prompt 'The film'")
+
+
+def _numbered_runs(name: str) -> Iterator[Path]:
+    yield _RUNS / name
+    yield from (_RUNS / f"{name}-{number}" for number in itertools.count(2))
+
+
+def _new_run(name: str) -> Path:
+    return next(path for path in _numbered_runs(name) if not path.exists())
+
+
+def _last_run(name: str) -> Path:
+    runs = [path for path in _RUNS.glob(f"{name}*") if not path.name.removeprefix(name).lstrip("-0123456789")]
+    if not runs:
+        raise InputError(f"There is no run of {name} in {_RUNS}/ to resume. Name its folder with --out.")
+    return max(runs, key=lambda path: path.stat().st_mtime)
+
+
+def _show(run: "Run", title: str) -> dict[str, Any]:
+    say(f"\n{title}:")
+    for prompt, text in run.samples():
+        say(f"  {prompt} | {text}")
+    say()
+    return run.trainer.task.validate(run.trainer.policy)[1]
+
+
+def _train_with_bar(run: "Run", stopping: threading.Event) -> None:
+    from rich import progress
+    from rich.console import Console
+
+    console, shown = Console(stderr=True), {}
+    columns = progress.BarColumn(20), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    with progress.Progress(*columns, "{task.description}", console=console, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=run.total, completed=run.trainer.updates)
+
+        def after_update(metrics: dict[str, Any]) -> bool:
+            shown.update({key: metrics[key] for key in _IN_THE_BAR if key in metrics})
+            summary = "  ".join(f"{key} {value:.{0 if value > 999 else 2}f}" for key, value in shown.items())
+            bar.update(task, advance=1, description=summary.replace("words_per_second", "words/s"))
+            if not console.is_terminal and metrics["update"] % max(1, run.total // 20) == 0:
+                note(f"{metrics['update']}/{run.total}  {summary}")
+            return not stopping.is_set()
+
+        run.train(after_update)
+
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM let the update finish, so that what is saved resumes exactly. A second one acts at once."""
+    stopping = threading.Event()
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def request(*_: object) -> None:
+        stopping.set()
+        restore()
+
+    for number in handlers:
+        signal.signal(number, request)
+    try:
+        yield stopping
+    finally:
+        restore()
