@@ -23,6 +23,11 @@ def test_interning_splits_as_python_does(texts):
     assert len(set(words)) == len(words)
 
 
+def test_words_whose_keys_collide_stay_apart():
+    words = ["a" + chr(200 + 129), "b" + chr(200), "\0a", "a"]
+    assert intern([" ".join(words * 2)]).words() == words
+
+
 def test_interning_many_distinct_words():
     words = [str(number) for number in range(20_000)]
     interned = intern([" ".join(words)] * 2)

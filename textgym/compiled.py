@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+_INLINED = {"cache": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
@@ -15,11 +16,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
 
 
-def summing_kernel(function: Function) -> Function:
-    """A kernel that may add numbers in any order, which lets long sums use SIMD."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})(function))
-
-
 def inlined(function: Function) -> Function:
-    """A kernel's helper, compiled into its callers so that passing it arrays costs nothing."""
-    return cast(Function, numba.njit(forceinline=True, cache=True, error_model="numpy")(function))
+    """A kernel's helper. It may not allocate, so it counts no references and passing it arrays costs nothing."""
+    return cast(Function, numba.njit(**_INLINED)(function))
+
+
+def inlined_sum(function: Function) -> Function:
+    """A helper that may add numbers in any order, which lets a long sum use SIMD."""
+    return cast(Function, numba.njit(**_INLINED, fastmath={"reassoc", "contract"})(function))

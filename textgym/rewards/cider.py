@@ -117,7 +117,7 @@ def _extended(keys: Array, parent: int, word: int) -> int:
     return low if keys[low] == key else _RARE
 
 
-@kernel
+@inlined
 def _weigh(
     ids: Array, start: int, read: int, length: int, keys: Array, idf: Array, grams: Array, weights: Array, norms: Array
 ) -> None:

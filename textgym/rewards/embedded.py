@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import BeforeValidator
 
-from textgym.compiled import Array, summing_kernel
+from textgym.compiled import Array, inlined_sum
 from textgym.data.files import content_hash
 from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.data.word_vectors import reference_vectors, stored_vectors, vectors_file
@@ -63,7 +63,7 @@ def _has_own_words(batch: Batch) -> bool:
     return batch.training() is not batch.examples
 
 
-@summing_kernel
+@inlined_sum
 def similarity(vectors: Array, word: int, other: int) -> float:
     """The cosine; 1 for a word and itself, even if it has no vector."""
     if word == other:

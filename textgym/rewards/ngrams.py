@@ -16,7 +16,7 @@ from textgym.text.ragged import Ragged, largest_gap
 
 _PARENT, _SYMBOL, _COUNT, _REFERENCE, _NEXT, _ENTRY = range(6)  # an entry's fields, and its size
 _ROOT, _NONE = -1, 0  # entries are named by their place in the example's stretch, which is never 0
-_DEPTH, _START, _SLOTS = range(3)  # of a row: its symbols counted so far, and its stretch's start and slots
+_DEPTH, _START, _SLOTS, _TOUCHED = range(4)  # of a row: its symbols counted so far, and its stretch's start and slots
 _FIRST_ARENA = 1 << 22
 _UNWEIGHTED = np.zeros((0, 0, 0))
 
@@ -59,7 +59,7 @@ class Matcher:
         self.matches = np.zeros((rows, index.most_references, index.order))
         ending_at = np.empty((rows, width, index.order), np.int32)  # the entry of each n-gram, by its last symbol
         used = np.zeros((rows, index.most_entries), np.int32)  # how often the row has said each entry's n-gram
-        held = np.zeros((rows, 3), np.int64)
+        held = np.zeros((rows, 4), np.int64)
         references = index.references.values, index.references.offsets, index.groups, index.merged, index.starts
         self._arguments = (*references, symbols, lengths, example, ending_at, used, held, self.matches)
 
@@ -116,6 +116,9 @@ def _update(
                 starts[example[row]] = starts[-1]
                 starts[-1] += _build(arena, starts[-1], slots, reference_ids, offsets, first, last, order, merged)
             held[row, _START], held[row, _SLOTS] = starts[example[row]], slots
+            # Reading ahead overlaps the cache misses that the episode's look-ups would meet one by one.
+            for place in range(held[row, _START], min(held[row, _START] + slots + _ENTRY * entries, starts[-1]), 16):
+                held[row, _TOUCHED] ^= arena[place]
             for reference in range(1 if merged else last - first):
                 for n in range(order):
                     matches[row, reference, n] = 0
@@ -196,7 +199,7 @@ def _slot(arena: Array, start: int, slots: int, parent: int, symbol: int) -> int
         probe += 1
 
 
-@kernel
+@inlined
 def _build(
     arena: Array, start: int, slots: int, ids: Array, offsets: Array, first: int, last: int, order: int, merged: bool
 ) -> int:
@@ -228,7 +231,7 @@ def _build(
     return size
 
 
-@kernel
+@inlined
 def _merge(arena: Array, start: int, slots: int) -> None:
     """Fold each n-gram's list into its head, keeping the largest count."""
     for slot in range(start, start + slots):

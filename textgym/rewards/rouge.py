@@ -10,7 +10,7 @@ from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.ngrams import word_matcher
 from textgym.rewards.term import Term
 
-_COCO_BETA = 1.2
+_COCO_BETA, _FEW_WORDS = 1.2, 4
 _ONE, _ALL_ONES = np.uint64(1), ~np.uint64(0)
 
 
@@ -51,8 +51,9 @@ class RougeL(Term):
         examples, rows = batch.examples, len(batch.lengths)
         blocks = examples.most_reference_words() // 64 + examples.most_references()
         state = np.empty((rows, 2, blocks), np.uint64), np.zeros(rows, np.int32)
+        work = np.zeros(batch.sayable, np.uint64), np.empty(batch.words.shape[1], np.uint64)
         texts = batch.words, batch.lengths, examples.references.values, *batch.reference_arrays
-        return partial(_rouge_l, *texts, *state, self.form == "coco")
+        return partial(_rouge_l, *texts, *state, *work, self.form == "coco")
 
 
 @inlined
@@ -86,6 +87,8 @@ def _rouge_l(
     offsets: Array,
     unmatched: Array,
     newest: Array,
+    places: Array,
+    carries: Array,
     as_coco: bool,
     due: Array,
     known: Array,
@@ -103,26 +106,33 @@ def _rouge_l(
         newest[row] = max(length, newest[row] if kept else 0)
         best = precision = recall = 0.0
         for reference in range(groups[example[row]], groups[example[row] + 1]):
-            start, size = offsets[reference], offsets[reference + 1] - offsets[reference]
-            blocks = (size + 63) >> 6
-            if kept == 0:
-                for part in range(block, block + blocks):
-                    unmatched[row, 0, part] = _ALL_ONES
-            for at in range(kept, length):
-                carry = np.uint64(0)
-                for part in range(blocks):
-                    bits = unmatched[row, at & 1, block + part]
-                    found = bits & _places(ids, start + 64 * part, min(64, size - 64 * part), words[row, at])
+            common, size = 0, offsets[reference + 1] - offsets[reference]
+            for start in range(offsets[reference], offsets[reference + 1], 64):
+                stop, lowest = min(start + 64, offsets[reference + 1]), start == offsets[reference]
+                tabled = length - kept > _FEW_WORDS  # then a table of places repays making it
+                if tabled:
+                    _toggle_places(places, ids, start, stop)
+                bits = unmatched[row, kept & 1, block] if kept else _ALL_ONES
+                for at in range(kept, length):
+                    word, carry = words[row, at], np.uint64(0) if lowest else carries[at]
+                    found = bits & (places[word] if tabled else _places(ids, start, stop - start, word))
                     total = bits + found + carry
-                    carry = np.uint64(total < bits or (total == bits and carry == _ONE))
-                    unmatched[row, ~at & 1, block + part] = total | (bits - found)
-            common = 0
-            for part in range(block, block + blocks):
-                common += _count_ones(~unmatched[row, length & 1, part])
-            block += blocks
+                    carries[at] = (total < bits) | ((total == bits) & (carry == _ONE))
+                    unmatched[row, ~at & 1, block] = bits = total | (bits - found)
+                if tabled:
+                    _toggle_places(places, ids, start, stop)
+                common, block = common + _count_ones(~bits), block + 1
             best = max(best, 2 * common / (length + size))
             precision, recall = max(precision, common / max(length, 1)), max(recall, common / size)
         scores[row] = f_score(precision, recall, _COCO_BETA) if as_coco else best
+
+
+@inlined
+def _toggle_places(places: Array, ids: Array, start: int, stop: int) -> None:
+    """Set each word's bits in the table, or clear them again."""
+    for at in range(start, stop):
+        if ids[at] < len(places):
+            places[ids[at]] ^= _ONE << np.uint64(at - start)
 
 
 @inlined

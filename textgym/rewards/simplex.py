@@ -11,7 +11,7 @@ could make the method cycle and moves the distance by less than 1e-7.
 
 import numpy as np
 
-from textgym.compiled import Array, inlined, kernel
+from textgym.compiled import Array, inlined
 
 WORD, COPIES, PARENT, PRICE, ORDER, FIELDS = range(6)
 """A tree's columns. `ORDER` lists the nodes with each after its parent."""
@@ -44,7 +44,7 @@ def attach(tree: Array, costs: Array, targets: int, node: int) -> None:
     tree[node, PARENT], tree[node, PRICE], tree[node, ORDER] = cheapest, price, node
 
 
-@kernel
+@inlined
 def solve(tree: Array, costs: Array, targets: int, nodes: int, said: int, wanted: int, work: Array) -> float:
     """Pivot to the optimum and give the distance. `said` and `wanted` count the two texts' words."""
     while True:

@@ -98,7 +98,7 @@ def _count_word(tree: Array, first: int, stop: int, word: int) -> bool:
     return True
 
 
-@kernel
+@inlined
 def _distance(
     vectors: Array, words: Array, reference: Array, tree: Array, costs: Array, size: Array, work: Array
 ) -> float:

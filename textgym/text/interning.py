@@ -12,6 +12,10 @@ from textgym.text.ragged import Ragged
 # Exactly the characters on which `str.split` splits; the last entry stands for all later ones.
 _IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
+# A word's key is its characters as a number in base 129. Its shape is its length, plus 2^32 for each character
+# beyond ASCII. The two name a word of up to 9 ASCII characters exactly; other words are also compared.
+_KEY, _SHAPE, _END = range(3)
+_LENGTH, _NAMED_BY_KEY = (1 << 32) - 1, 9
 
 
 def code_points(text: str) -> Array:
@@ -41,66 +45,70 @@ def intern(texts: Sequence[str]) -> Interned:
 
 @kernel
 def _intern(codes: Array, sizes: Array, is_space: Array) -> tuple[Array, Array, Array]:
-    ids = np.empty(len(codes) // 2, np.int32)
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    spellings = np.empty(len(codes), np.int32)
-    starts = np.zeros(len(ids) + 1, np.int64)  # of each distinct word in `spellings`
-    hashes = np.empty(len(ids), np.uint64)
-    slots = np.full(256, -1, np.int32)
-    count = distinct = at = 0
-    for text in range(len(sizes)):
-        stop = at + sizes[text]
-        while at <= stop:
-            start, hashed = at, np.uint64(0)
-            while not is_space[min(codes[at], len(is_space) - 1)]:
-                hashed = (hashed + np.uint64(codes[at])) * _SCATTER
-                at += 1
-            size = at - start
-            at += 1
-            if size == 0:
-                continue
-            slot = _slot_of(hashed, slots)
-            while slots[slot] >= 0:
-                word = slots[slot]
-                if hashes[word] == hashed and _spelled(spellings, starts, word, codes, start, size):
-                    break
-                slot = (slot + 1) & (len(slots) - 1)
-            if slots[slot] >= 0:
-                ids[count] = slots[slot]
-            else:
-                ids[count] = slots[slot] = distinct
-                hashes[distinct] = hashed
-                for place in range(size + 1):
-                    spellings[starts[distinct] + place] = codes[start + place]
-                starts[distinct + 1] = starts[distinct] + size + 1
-                distinct += 1
-                if 4 * distinct > len(slots):
-                    slots = _rehashed(hashes[:distinct], 4 * len(slots))
-            count += 1
-        offsets[text + 1] = count
-    return ids[:count], offsets, spellings[: starts[distinct]]
+    ids, offsets = np.empty(len(codes) // 2, np.int32), np.zeros(len(sizes) + 1, np.int64)
+    spellings, spelled = np.empty(len(codes), np.int32), 0
+    found = np.empty(((sizes.max() if len(sizes) else 0) // 2 + 2, 3), np.int64)  # the words of one text
+    distinct, count, slots = np.empty((len(ids), 3), np.int64), 0, np.full(256, -1, np.int32)
+    start = 0
+    for text, size in enumerate(sizes):
+        words = _find_words(codes, start, start + size + 1, is_space, found)
+        start += size + 1
+        offsets[text + 1] = offsets[text] + words
+        while 4 * (count + words) > len(slots):
+            slots = _rehashed(distinct[:count], 4 * len(slots))
+        for word in range(words):
+            slot = _slot(slots, distinct, spellings, found, word, codes)
+            if slots[slot] < 0:
+                length = found[word, _SHAPE] & _LENGTH
+                for place in range(length + 1):
+                    spellings[spelled + place] = codes[found[word, _END] - length + place]
+                distinct[count, _KEY], distinct[count, _SHAPE] = found[word, _KEY], found[word, _SHAPE]
+                distinct[count, _END], slots[slot] = spelled + length, count
+                spelled, count = spelled + length + 1, count + 1
+            ids[offsets[text] + word] = slots[slot]
+    return ids[: offsets[-1]], offsets, spellings[:spelled]
 
 
 @inlined
-def _slot_of(hashed: np.uint64, slots: Array) -> int:
-    return int(np.int64(hashed >> np.uint64(32)) & (len(slots) - 1))
+def _find_words(codes: Array, start: int, stop: int, is_space: Array, found: Array) -> int:
+    """Written without branches: where words end cannot be predicted."""
+    count, key, shape = np.uint64(0), 0, 0
+    for at in range(np.uint64(start), np.uint64(stop)):
+        code = codes[at]
+        found[count, _KEY], found[count, _SHAPE], found[count, _END] = key, shape, at
+        inside = np.int64(is_space[min(np.uint64(code), np.uint64(len(is_space) - 1))]) - 1  # all ones, or 0
+        count += np.uint64((shape & ~inside) != 0)
+        key, shape = (key * 129 + code) & inside, (shape + 1 + (np.int64(code > 127) << 32)) & inside
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @inlined
-def _spelled(spellings: Array, starts: Array, word: int, codes: Array, start: int, size: int) -> bool:
-    if starts[word + 1] - starts[word] != size + 1:
-        return False
-    place = 0
-    while place < size and spellings[starts[word] + place] == codes[start + place]:
-        place += 1
-    return place == size
+def _slot(slots: Array, distinct: Array, spellings: Array, found: Array, word: int, codes: Array) -> np.uint64:
+    """The slot that holds this word's id, or the empty one that would."""
+    key, shape = found[word, _KEY], found[word, _SHAPE]
+    slot = _first_slot(key, slots)
+    while slots[slot] >= 0:
+        other = np.uint64(slots[slot])
+        if distinct[other, _KEY] == key and distinct[other, _SHAPE] == shape:
+            differing = 0
+            for back in range(1, (shape & _LENGTH) + 1 if shape > _NAMED_BY_KEY else 0):
+                differing |= spellings[distinct[other, _END] - back] ^ codes[found[word, _END] - back]
+            if differing == 0:
+                break
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+    return slot
+
+
+@inlined
+def _first_slot(key: int, slots: Array) -> np.uint64:
+    return ((np.uint64(key) * _SCATTER) >> np.uint64(32)) & np.uint64(len(slots) - 1)
 
 
 @kernel
-def _rehashed(hashes: Array, size: int) -> Array:
+def _rehashed(distinct: Array, size: int) -> Array:
     slots = np.full(size, -1, np.int32)
-    for word in range(len(hashes)):
-        slot = _slot_of(hashes[word], slots)
+    for word in range(len(distinct)):
+        slot = np.int64(_first_slot(distinct[word, _KEY], slots))
         while slots[slot] >= 0:
             slot = (slot + 1) & (size - 1)
         slots[slot] = word
