@@ -1,5 +1,6 @@
 """The `textgym` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import io
 import sys
 import warnings
 
@@ -28,6 +29,8 @@ for command in (train, generate, evaluate, score, plot):
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a word's letters
     try:
         app(prog_name="textgym")
     except InputError as error:

@@ -62,11 +62,11 @@ def read_parallel(prompts: Path, references: Sequence[Path]) -> Records:
     paths = [prompts, *references]
     files = [read_lines(path) for path in paths]
     lengths = [_without_blank_end(lines) for lines in files]
-    lengths[0] = max(lengths[0], min(lengths[1], len(files[0])))  # a prompt or hypothesis may be empty
-    for path, length in zip(paths, lengths, strict=True):
-        if length != lengths[0]:
+    longest = lengths.index(max(lengths))
+    for path, lines, length in zip(paths, files, lengths, strict=True):
+        if len(lines) < lengths[longest]:
             raise InputError(
-                f"{prompts} has {lengths[0]:,} lines but {path} has {length:,}. "
+                f"{paths[longest]} has {lengths[longest]:,} lines but {path} has {length:,}. "
                 "Parallel files need one line for each example."
             )
     records = Records()

@@ -67,6 +67,7 @@ class CoreView:
             ("report", config.max_prompt_length, config.max_length),
             lambda: {
                 "examples": len(examples),
+                "empty_prompts": int((examples.prompts.lengths == 0).sum()) if len(examples.prompts.values) else 0,
                 "long_prompts": int((examples.prompts.lengths > config.max_prompt_length).sum()),
                 "long_references": int((examples.references.lengths > config.max_length).sum()),
                 "unknown_prompt_words": _unknown_count(examples, self.vocab),
@@ -80,6 +81,7 @@ class CoreView:
         if isinstance(config.data, str) and config.data in (*NAMED_SETS, *BUILT_IN_DATA):
             return
         meanings = {
+            "empty_prompts": "prompts are empty, unlike the rest",
             "long_prompts": f"prompts show only their last max_prompt_length={config.max_prompt_length} words",
             "long_references": f"references are longer than max_length={config.max_length}, and scored whole",
             "unknown_prompt_words": "prompt words are not in the vocabulary, and show as <unk>",

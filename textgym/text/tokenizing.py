@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ def split_chunk(chunk: str) -> list[str]:
         return [chunk]
     if simple := _WORD_AND_MARK.fullmatch(chunk):
         return list(simple.groups())
-    words: list[str] = _moses().tokenize(_CURLY_APOSTROPHE.sub("'", chunk), escape=False)
+    words: list[str] = _moses().tokenize(_CURLY_APOSTROPHE.sub("'", unicodedata.normalize("NFC", chunk)), escape=False)
     return words or [chunk]
 
 
