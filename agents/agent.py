@@ -23,7 +23,11 @@ class Agent(Trainer):
         if "num_envs" in settings:
             settings["batch_size"] = settings.pop("num_envs")
         envs = None if isinstance(env, str) else env
-        keys = {"env": env if envs is None else {}, "policy": policy, "objectives": {self.objective: {}}}
+        keys: dict[str, Any] = {
+            "env": env if envs is None else {},
+            "policy": policy,
+            "objectives": {self.objective: {}},
+        }
         recipe = Recipe(**with_overrides(keys, settings))
         if envs is not None and (fixed := [*(recipe.env or ()), *settings.keys() & {"batch_size"}]):
             raise InputError(f"{fixed[0]} is set by the vector env. Give it to gym.make_vec.")

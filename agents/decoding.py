@@ -7,17 +7,17 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies.base import Policy, Stepper
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.word_layer import draw
+from textgym.agents.policies.word_chooser import draw
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings
 
 Choose = Callable[[Tensor], Tensor]
 """From features, (B, H), to the next words, (B,)."""
-Ends = Callable[[Tensor, Tensor], Tensor]
-"""Given the rows still going and their new words, which of them end."""
+Ends = Callable[[Tensor], Tensor]
+"""Given the new words of the rows still going, which of them end."""
 
 _ROWS_AT_ONCE = 512
 
@@ -53,25 +53,26 @@ def generate(policy: Policy, prompts: Sequence[str], decoding: Decoding, seed: i
     is_end = torch.zeros(len(vocab), dtype=torch.bool, device=device)
     is_end[[vocab.eos_id, *(vocab.ids[word] for word in policy.rules.stop_words if word in vocab)]] = True
     max_length = decoding.max_length or policy.rules.max_length
-    choose = chooser(policy, decoding, None if seed is None else torch.Generator(device).manual_seed(seed))
+    stepper = policy.stepper()
+    choose = chooser(stepper, decoding, None if seed is None else torch.Generator(device).manual_seed(seed))
     texts: list[str] = []
     at_once = _ROWS_AT_ONCE // (decoding.beam or 1)
     for start in range(0, len(encoded), at_once):
         batch = Padded.of(encoded[start : start + at_once], device)
         if decoding.beam:
-            completions = beam_search(policy, batch, decoding.beam, is_end, max_length)
+            completions = beam_search(stepper, batch, decoding.beam, is_end, max_length)
         else:
-            completions = unroll(policy, batch, choose, lambda _, ids: is_end[ids], max_length)
+            completions = unroll(stepper, batch, choose, is_end.take, max_length)
         texts += map(vocab.decode, completions.tolist())
     return texts
 
 
-def chooser(policy: Policy, decoding: Decoding, generator: torch.Generator | None) -> Choose:
+def chooser(stepper: Stepper, decoding: Decoding, generator: torch.Generator | None) -> Choose:
     if decoding.temperature == 0:
-        return policy.words.most_likely
+        return stepper.words.most_likely
     if not decoding.reshapes:
-        return partial(policy.words.sample, generator=generator)
-    return lambda features: draw(reshaped(policy.words.log_probs(features), decoding), generator)
+        return partial(stepper.words.sample, generator=generator)
+    return lambda features: draw(reshaped(stepper.words.log_probs(features), decoding).softmax(1), generator)
 
 
 def reshaped(log_probs: Tensor, decoding: Decoding) -> Tensor:
@@ -86,38 +87,38 @@ def reshaped(log_probs: Tensor, decoding: Decoding) -> Tensor:
     return torch.full_like(logits, -torch.inf).scatter_(1, ids, best)
 
 
-@torch.no_grad()
-def unroll(policy: Policy, prompts: Padded, choose: Choose, ends: Ends, max_length: int) -> Padded:
+def unroll(stepper: Stepper, prompts: Padded, choose: Choose, ends: Ends, max_length: int) -> Padded:
     """Complete each prompt a word at a time. Rows that have ended cost nothing more."""
-    state = policy.begin(prompts)
-    rows = torch.arange(len(prompts), device=policy.device)
-    said, lengths = rows.new_zeros(len(rows), max_length), torch.full_like(rows, max_length)
-    for step in range(max_length):
-        said[rows, step] = ids = choose(state[0])
-        ended = ends(rows, ids)
-        if ended.any():
-            lengths[rows[ended]] = step + 1
-            going = (~ended).nonzero()[:, 0]
-            rows, ids, state = rows[going], ids[going], tuple(part.index_select(0, going) for part in state)
-        if not len(rows) or step + 1 == max_length:
-            break
-        state = policy.advance(state, ids)
-    return Padded(said[:, : step + 1], lengths)
+    rows = torch.arange(len(prompts), device=prompts.ids.device)
+    said = rows.new_full((max_length, len(rows)), -1)
+    with torch.inference_mode():
+        state = stepper.begin(prompts)
+        for step in range(max_length):
+            ids = choose(state[0])
+            said[step].index_copy_(0, rows, ids)
+            going = ends(ids).logical_not().nonzero().squeeze(1)
+            if not going.numel() or step + 1 == max_length:
+                break
+            if going.numel() < rows.numel():
+                rows, ids, *parts = (part.index_select(0, going) for part in (rows, ids, *state))
+                state = tuple(parts)
+            state = stepper.advance(state, ids)
+    return Padded(said[: step + 1].T.contiguous(), (said >= 0).sum(0))
 
 
 @torch.no_grad()
-def beam_search(policy: Policy, prompts: Padded, width: int, is_end: Tensor, max_length: int) -> Padded:
+def beam_search(stepper: Stepper, prompts: Padded, width: int, is_end: Tensor, max_length: int) -> Padded:
     """Each prompt's likeliest completion among `width` beams. A finished beam keeps its place and score."""
-    count, vocab_size = len(prompts), len(policy.vocab)
-    state = tuple(part.repeat_interleave(width, 0) for part in policy.begin(prompts))
-    first_beam = width * torch.arange(count, device=policy.device)
-    scores = torch.full((count * width,), -torch.inf, device=policy.device).index_fill_(0, first_beam, 0)
+    count, vocab_size = len(prompts), len(is_end)
+    state = tuple(part.repeat_interleave(width, 0) for part in stepper.begin(prompts))
+    first_beam = width * torch.arange(count, device=prompts.ids.device)
+    scores = torch.full((count * width,), -torch.inf, device=prompts.ids.device).index_fill_(0, first_beam, 0)
     said, lengths = first_beam.new_zeros(count * width, 0), first_beam.new_zeros(count * width)
     finished = lengths.bool()
     for _ in range(max_length):
-        log_probs = policy.words.log_probs(state[0])  # (B * width, V)
+        log_probs = stepper.words.log_probs(state[0])  # (B * width, V)
         log_probs[finished] = -torch.inf
-        log_probs[finished, policy.vocab.eos_id] = 0
+        log_probs[finished, 0] = 0  # any one word: it lies past the beam's length
         best, choices = (scores[:, None] + log_probs).view(count, -1).topk(width)
         parents, ids = (
             (first_beam[:, None] + choices // vocab_size).flatten(),
@@ -127,5 +128,5 @@ def beam_search(policy: Policy, prompts: Padded, width: int, is_end: Tensor, max
         lengths, finished = lengths[parents] + ~finished[parents], finished[parents] | is_end[ids]
         if finished[first_beam].all():  # scores only fall, so no other beam can overtake
             break
-        state = policy.advance(tuple(part[parents] for part in state), ids)
+        state = stepper.advance(tuple(part[parents] for part in state), ids)
     return Padded(said[first_beam], lengths[first_beam])

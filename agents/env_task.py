@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from textgym.agents.evaluation import evaluate_policy
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies.base import Policy, Stepper
 from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.tape import Tape
 from textgym.agents.rollouts import Envs, Episodes, begin_episodes, play, text_envs
 from textgym.agents.statistics import describe
 from textgym.agents.task import Metrics, Task, TrainingConfig
@@ -36,19 +37,20 @@ class EnvTask(Task):
 
     def __init__(self, envs: Envs, training: TrainingConfig) -> None:
         super().__init__()
-        self.envs, self.env, self.training = envs, text_envs(envs), training
+        self.envs, self.env, self.config = envs, text_envs(envs), training
         self.vocab, self.validate_every = self.env.vocab, training.validate_every
+        self.tape = Tape()
         self.register_buffer("kl_cost", torch.tensor(training.kl, dtype=torch.float64))
 
     def prepare(self, policy: Policy, objectives: Sequence["Objective"]) -> None:
         fewest = max(objective.fewest_samples_per_prompt() for objective in objectives)
-        self.samples_per_prompt = self.training.samples_per_prompt or (1 if fewest == 1 else 4)
+        self.samples_per_prompt = self.config.samples_per_prompt or (1 if fewest == 1 else 4)
         if self.samples_per_prompt < fewest or self.envs.num_envs % self.samples_per_prompt:
             raise InputError(
                 f"samples_per_prompt ({self.samples_per_prompt}) must be at least {fewest} "
                 f"and divide the batch of {self.envs.num_envs}."
             )
-        if self.training.target_kl and not self.training.kl:
+        if self.config.target_kl and not self.config.kl:
             raise InputError("target_kl steers the KL penalty, which kl=0 turns off. Set kl to a starting cost.")
         if self.validate_every and "valid" not in self.env.splits:
             raise InputError("validate_every needs data with a valid split.")
@@ -73,20 +75,20 @@ class EnvTask(Task):
         count = len(self.env.examples)
         epochs, places = np.divmod(update * self._prompts_per_update + np.arange(self._prompts_per_update), count)
         examples = [
-            _shuffled(count, self.training.seed, epoch)[place] for epoch, place in zip(epochs, places, strict=True)
+            _shuffled(count, self.config.seed, epoch)[place] for epoch, place in zip(epochs, places, strict=True)
         ]
         return EnvBatch(self, policy, np.repeat(examples, self.samples_per_prompt), update)
 
     def steer(self, kl: float) -> None:
         """Raise the cost of KL while it is above its target, and lower it while below (Ziegler et al. 2019)."""
-        if target := self.training.target_kl:
+        if target := self.config.target_kl:
             self.kl_cost *= math.exp(_STEERING_RATE * np.clip(kl / target - 1, -1, 1))
 
     def validate(self, policy: Policy) -> tuple[float, Metrics]:
         split = "valid" if "valid" in self.env.splits else self.env.config.split
         config = self.env.config.model_copy(update={"split": split})
         metrics = evaluate_policy(policy, config, prior=self.prior, episodes=_VALIDATION_EPISODES, reported=False)
-        return metrics["reward"] - self.training.kl * metrics["kl"], metrics
+        return metrics["reward"] - self.config.kl * metrics["kl"], metrics
 
     def sample_prompts(self, count: int) -> list[str]:
         examples = self.env.examples
@@ -105,17 +107,18 @@ class EnvBatch:
         self._target_words = 0
 
     @cached_property
+    def stepper(self) -> Stepper:
+        return self.policy.stepper()
+
+    @cached_property
     def sampled(self) -> Episodes:
-        return play(
-            self.task.envs,
-            self.policy,
-            self.examples,
-            functools.partial(self.policy.words.sample, generator=None),
-        )
+        self.task.tape.rewind()
+        sample = functools.partial(self.stepper.words.sample, tape=self.task.tape)
+        return play(self.task.envs, self.stepper, self.examples, sample)
 
     @cached_property
     def greedy(self) -> Episodes:
-        return play(self.task.envs, self.policy, self.examples, self.policy.words.most_likely)
+        return play(self.task.envs, self.stepper, self.examples, self.stepper.words.most_likely)
 
     @cached_property
     def features(self) -> Tensor:
@@ -126,7 +129,10 @@ class EnvBatch:
     def log_probs(self) -> Tensor:
         """Of the sampled words, (B, T)."""
         completions = self.sampled.completions
-        return completions.spread(self.policy.words.log_probs_of(self.features, completions.flat))
+        drawn = completions.mask.nonzero()[:, 1].argsort(stable=True)  # step after step, as the tape has them
+        features, ids = self.features.index_select(0, drawn), completions.flat[drawn]
+        log_probs = self.policy.words.log_probs_of(features, ids, self.task.tape)
+        return completions.spread(log_probs[drawn.argsort()])
 
     @cached_property
     def log_ratios(self) -> Tensor:
@@ -138,8 +144,8 @@ class EnvBatch:
     @cached_property
     def bonuses(self) -> Tensor:
         """The entropy bonus less the KL penalty, as rewards, (B, T): they enter the return."""
-        bonuses = -self.task.training.entropy * self.log_probs.detach()
-        return bonuses - self.task.kl_cost.item() * self.log_ratios if self.task.training.kl else bonuses
+        bonuses = -self.task.config.entropy * self.log_probs.detach()
+        return bonuses - self.task.kl_cost.item() * self.log_ratios if self.task.config.kl else bonuses
 
     def target_log_probs(self) -> Tensor:
         """Of the actions that say one reference of each example, (N,)."""
@@ -166,7 +172,7 @@ class EnvBatch:
         metrics = describe([self.sampled], self.policy.vocab) | {"words": words}
         if "log_probs" in used:
             metrics["entropy"] = -self.log_probs.sum().item() / words
-            if self.task.training.kl or self._update % _UNPENALISED_KL_EVERY == 0:
+            if self.task.config.kl or self._update % _UNPENALISED_KL_EVERY == 0:
                 metrics |= {
                     "kl": self.log_ratios.sum().item() / len(self.examples),
                     "kl_cost": self.task.kl_cost.item(),

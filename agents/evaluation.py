@@ -44,11 +44,12 @@ def evaluate_policy(
     episodes = episodes or (len(examples) if examples.have_references else EPISODES_WITHOUT_REFERENCES)
     indices = np.resize(np.random.default_rng(0).permutation(len(examples)), episodes)
     generator = torch.Generator(policy.device).manual_seed(seed)
-    choose, batches = chooser(policy, Decoding(temperature=temperature), generator), []
+    stepper = policy.stepper()
+    choose, batches = chooser(stepper, Decoding(temperature=temperature), generator), []
     for chosen in np.split(indices, range(_ROWS_AT_ONCE, episodes, _ROWS_AT_ONCE)):
         if len(chosen) < envs.num_envs:
             envs = TextVectorEnv(config, len(chosen), autoreset_mode="Disabled")
-        batches.append(play(envs, policy, chosen, choose))
+        batches.append(play(envs, stepper, chosen, choose))
     metrics = {"episodes": episodes, **describe(batches, policy.vocab)}
     if prior is not None and temperature == 1:
         metrics["kl"] = sum(_log_ratio(policy, prior, batch) for batch in batches) / episodes

@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv
 from torch import Tensor
 
 from textgym.agents.decoding import Choose, unroll
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies.base import Stepper
 from textgym.agents.policies.padded import Padded
 from textgym.compiled import Array
 from textgym.envs import TextVectorEnv
@@ -45,15 +45,15 @@ def begin_episodes(envs: Envs, examples: Array, device: torch.device) -> Padded:
     return Padded.from_numpy(observation["prompt"], observation["prompt_length"], device)
 
 
-def play(envs: Envs, policy: Policy, examples: Array, choose: Choose) -> Episodes:
+def play(envs: Envs, stepper: Stepper, examples: Array, choose: Choose) -> Episodes:
     """Each row's first episode; whatever an autoreset begins after it is ignored."""
     env = text_envs(envs)
-    prompts, count = begin_episodes(envs, examples, policy.device), envs.num_envs
+    prompts, count = begin_episodes(envs, examples, stepper.device), envs.num_envs
     actions, texts, capped = np.full(count, env.vocab.eos_id), np.empty(count, object), np.zeros(count, bool)
     rewards, terms = [], {key: np.zeros(count) for key in env.reward.keys}
     playing = np.ones(count, bool)
 
-    def step(rows: Tensor, ids: Tensor) -> Tensor:
+    def step(ids: Tensor) -> Tensor:
         actions[playing] = ids.numpy(force=True)
         _, reward, terminated, _, info = envs.step(actions)
         rewards.append(reward * playing)
@@ -65,6 +65,6 @@ def play(envs: Envs, policy: Policy, examples: Array, choose: Choose) -> Episode
             playing[ending] = False
         return torch.from_numpy(ended).to(ids.device)
 
-    completions = unroll(policy, prompts, choose, step, env.config.max_length)
-    by_step = torch.tensor(np.stack(rewards, 1), dtype=policy.words.tables[0].dtype, device=policy.device)
+    completions = unroll(stepper, prompts, choose, step, env.config.max_length)
+    by_step = torch.tensor(np.stack(rewards, 1), dtype=torch.float32, device=stepper.device)
     return Episodes(prompts, completions, by_step, terms, texts.tolist(), capped)

@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import nn
 
 from textgym.agents.policies.base import Policy
+from textgym.agents.policies.linear import has_bfloat16
 from textgym.agents.schedules import Schedule
 from textgym.errors import InputError
 from textgym.settings import Settings
@@ -60,11 +61,7 @@ class TrainingConfig(Settings):
         return torch.device(self.device)
 
     def uses_bfloat16(self) -> bool:
-        if self.precision != "auto":
-            return self.precision == "bfloat16"
-        if self.torch_device().type == "cuda":
-            return torch.cuda.is_bf16_supported()
-        return torch.cpu._is_avx512_bf16_supported()
+        return has_bfloat16(self.torch_device()) if self.precision == "auto" else self.precision == "bfloat16"
 
 
 class Batch(Protocol):

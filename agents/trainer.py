@@ -37,7 +37,7 @@ class Trainer:
         task.prepare(policy, objectives)
         with seeded(config.seed, policy.device):
             self.heads = nn.ModuleList(objective.make_head(policy) for objective in objectives).to(policy.device)
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in policy.parameters() if p.dim() > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in policy.parameters() if p.dim() <= 1]},
             {"params": list(self.heads.parameters()), "lr": config.head_lr},

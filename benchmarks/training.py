@@ -62,7 +62,6 @@ def main():
         "textgym, the same full softmax, KL off": updates(2, full, kl=0),
         "textgym, the prior, KL off": updates(10, "wikitext2", kl=0),
         "textgym, the prior, KL on": updates(10, "wikitext2"),
-        "textgym, the prior, KL off, `precision=auto`": updates(10, "wikitext2", kl=0, precision="auto"),
     }
     times = seconds_each(*rivals.values())
     print("| training | words/s | ratio |\n| --- | ---: | ---: |")

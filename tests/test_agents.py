@@ -75,11 +75,25 @@ def test_each_estimators_mean_is_the_exact_gradient(agent_class, settings):
     mean = torch.zeros_like(exact)
     for pair in itertools.product(range(len(EPISODES)), repeat=2):
         batch = EnvBatch(agent.task, policy, np.zeros(2, int), 0)
-        batch.sampled = play(agent.task.envs, policy, batch.examples, scripted([EPISODES[each] for each in pair]))
+        batch.sampled = play(
+            agent.task.envs, policy.stepper(), batch.examples, scripted([EPISODES[each] for each in pair])
+        )
+        batch.log_probs = policy.log_probs(batch.sampled.prompts, batch.sampled.completions)
         loss = agent.objectives[0].loss(batch, agent.heads[0])
         mean += log_probs[list(pair)].sum().exp().detach() * flat_gradient(loss, policy)
     assert exact.norm() > 0.1
     torch.testing.assert_close(mean, exact, atol=1e-5, rtol=1e-4)
+
+
+def test_the_distributions_kept_from_sampling_give_the_gradient_of_scoring_afresh():
+    agent = Reinforce(SENTENCES, num_envs=8, device="cpu")
+    for update in range(2):
+        batch = agent.task.batch(agent.policy, update)
+        afresh = agent.policy.log_probs(batch.sampled.prompts, batch.sampled.completions)
+        torch.testing.assert_close(batch.log_probs, afresh, atol=1e-4, rtol=0)
+        weights = torch.randn(afresh.shape)
+        gradients = [flat_gradient((each * weights).sum(), agent.policy) for each in (batch.log_probs, afresh)]
+        assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[1].norm()
 
 
 def test_returns():
@@ -92,7 +106,7 @@ def test_returns():
 def test_exactly_the_actions_taken_carry_loss_in_any_autoreset_mode(mode):
     policy, envs = load_policy("wikitext2"), gym.make_vec(SENTENCES, 2, reward="validity", autoreset_mode=mode)
     actions = [policy.vocab.encode("<unk> @-@ <eos>"), policy.vocab.encode(".")]
-    episodes = play(envs, policy, np.array([0, 1]), scripted(actions))
+    episodes = play(envs, policy.stepper(), np.array([0, 1]), scripted(actions))
     assert episodes.completions.tolist() == actions
     assert episodes.completions.mask.tolist() == [[True, True, True], [True, False, False]]
     assert episodes.rewards.tolist() == [[-1, -1, 0], [0, 0, 0]]

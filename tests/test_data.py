@@ -46,8 +46,10 @@ FILES = {
     "saved.CSV": "\ufeffMy pairs\n\n"
     + CSV.replace("prompt,references", " Prompt ,REFERENCES").replace("\n", "\r\n")
     + ",\n",
-    "semicolons.csv": 'prompt;reference;\nThe café opened;"in 1999, to ""loud"" praise.";\nShe said;"it didn\'t; he agreed.";',
-    "pandas.csv": ',prompt,references\n0,The café opened,"[\'in 1999, to ""loud"" praise.\']"\n1,She said,it didn\'t; he agreed.',
+    "semicolons.csv": 'prompt;reference;\nThe café opened;"in 1999, to ""loud"" praise.";\n'
+    'She said;"it didn\'t; he agreed.";',
+    "pandas.csv": ',prompt,references\n0,The café opened,"[\'in 1999, to ""loud"" praise.\']"\n'
+    "1,She said,it didn't; he agreed.",
     "decomposed.csv": CSV.replace("é", "e\u0301"),
     "a.tsv": TSV,
     "a.jsonl": JSONL + "\n",

@@ -71,10 +71,10 @@ def test_the_fused_softmax_passes_a_gradient_check():
 @torch.no_grad()
 def test_stepping_equals_teacher_forcing_despite_dropout_and_padding(policy):
     completions = [[2, 7, 0], [4, 4, 8], [1, 6, 3]]
-    state, stepped = policy.begin(padded(PROMPTS)), []
+    state, stepped = policy.stepper().begin(padded(PROMPTS)), []
     for ids in torch.tensor(completions).T:
-        stepped.append(policy.words.log_probs(state[0])[range(3), ids])
-        state = policy.advance(state, ids)
+        stepped.append(policy.stepper().words.log_probs(state[0])[range(3), ids])
+        state = policy.stepper().advance(state, ids)
     together = policy.log_probs(padded(PROMPTS), padded(completions))
     torch.testing.assert_close(torch.stack(stepped, 1), together)
     torch.testing.assert_close(policy.log_probs(padded(PROMPTS[2:]), padded(completions[2:]))[0], together[2])
@@ -84,17 +84,17 @@ def test_stepping_equals_teacher_forcing_despite_dropout_and_padding(policy):
 @torch.no_grad()
 def test_sampling_and_argmax_follow_the_distribution(policy):
     features = 2 * torch.randn(200, 8)
-    probs = policy.words.log_probs(features).exp()
+    probs = policy.stepper().words.log_probs(features).exp()
     assert probs.sum(1) == pytest.approx(torch.ones(200), abs=1e-5)
-    assert torch.equal(policy.words.most_likely(features), probs.argmax(1))
-    drawn = policy.words.sample(features.repeat(500, 1), torch.Generator().manual_seed(0))
+    assert torch.equal(policy.stepper().words.most_likely(features), probs.argmax(1))
+    drawn = policy.stepper().words.sample(features.repeat(500, 1), torch.Generator().manual_seed(0))
     assert np.bincount(drawn, minlength=9) / len(drawn) == pytest.approx(probs.mean(0).numpy(), abs=0.005)
 
 
 @torch.no_grad()
 def test_banned_words_are_never_said_even_a_whole_band(policy):
     policy.follow(CompletionRules(banned=["a", "c", "d", "e", "g"]))
-    assert policy.words.log_probs(torch.randn(5, 8)).exp().sum(1) == pytest.approx(torch.ones(5), abs=1e-5)
+    assert policy.stepper().words.log_probs(torch.randn(5, 8)).exp().sum(1) == pytest.approx(torch.ones(5), abs=1e-5)
     assert set(" ".join(policy.generate([""] * 300, seed=0)).split()) == {"b", "f", "<unk>"}
 
 

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 _INLINED = {"cache": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
+
+# Casts within kernels. An unsigned index spares numba's test for a negative one.
+signed, unsigned = cast(Callable[[Any], int], np.int64), cast(Callable[[Any], int], np.uint64)
 
 
 def kernel(function: Function) -> Function:

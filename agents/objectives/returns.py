@@ -27,7 +27,8 @@ def leave_one_out_baseline(returns: Tensor, mask: Tensor, group: int) -> Tensor:
     """
     last = returns.gather(1, mask.sum(1, keepdim=True) - 1)
     grouped = torch.where(mask, returns, last).unflatten(0, (-1, group))
-    return ((grouped.sum(1, keepdim=True) - grouped) / (group - 1)).flatten(0, 1)
+    others: Tensor = grouped.sum(1, keepdim=True) - grouped
+    return others.flatten(0, 1) / (group - 1)
 
 
 def policy_gradient_loss(log_probs: Tensor, advantages: Tensor, mask: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.word_chooser import WordChooser
 from textgym.agents.policies.word_layer import WordLayer
 from textgym.settings import Settings
 from textgym.text.rules import SENTENCE_STOPS, CompletionRules
@@ -15,6 +16,21 @@ from textgym.text.vocabulary import Vocabulary
 
 State = tuple[Tensor, ...]
 """Batch-first tensors. The first holds the features, (B, H), from which the next word is predicted."""
+
+
+class Stepper(ABC):
+    """A policy's weights, frozen and laid out for reading one word at a time. No gradient passes through it."""
+
+    def __init__(self, words: WordLayer) -> None:
+        self.words, self.device = WordChooser(words), words.tables[0].device
+
+    @abstractmethod
+    def begin(self, prompts: Padded) -> State:
+        """The state after reading the prompts."""
+
+    @abstractmethod
+    def advance(self, state: State, ids: Tensor) -> State:
+        """The state after one more word in each row."""
 
 
 class Policy(nn.Module, ABC):
@@ -33,12 +49,8 @@ class Policy(nn.Module, ABC):
         """What `load_policy` read it from."""
 
     @abstractmethod
-    def begin(self, prompts: Padded) -> State:
-        """The state after reading the prompts."""
-
-    @abstractmethod
-    def advance(self, state: State, ids: Tensor) -> State:
-        """The state after one more word in each row."""
+    def stepper(self) -> Stepper:
+        """For decoding with the present weights."""
 
     @abstractmethod
     def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Tensor:

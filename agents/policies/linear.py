@@ -1,5 +1,6 @@
 """The matrix products that set the pace of training, and their gradients."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,52 +9,96 @@ from torch.nn import functional
 
 # On x86, oneDNN multiplies float32 matrices up to twice as fast as torch's default BLAS.
 _USE_ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+_SMALL = 64  # rows: up to here, every size is used as it is
+
+
+def rounded_up(rows: int, bits: int = 4) -> int:
+    """The next size with at most this many significant bits.
+
+    oneDNN compiles a routine for each shape that it meets, which takes longer than a few rows of padding.
+    """
+    step = 1 << max(0, rows.bit_length() - bits)
+    return -(-rows // step) * step
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`inputs @ weight.T + bias`, by the fastest routine that keeps any gradient asked for."""
-    if (
-        _USE_ONEDNN
-        and inputs.is_cpu
-        and inputs.dtype == torch.float32
-        and not torch.is_grad_enabled()
-        and not torch.is_autocast_enabled("cpu")
-    ):
-        product: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
-        return product
+    """`inputs @ weight.T + bias` by the fastest routine, where no gradient is wanted."""
+    if _USE_ONEDNN and inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+        return _onednn_linear(inputs, weight, bias)
     return functional.linear(inputs, weight, bias)
 
 
-def chosen_log_probs(features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor) -> Tensor:
-    """`log_softmax(features @ weight.T + bias)` at each row's chosen column: (N, H) to (N,)."""
-    if not torch.is_grad_enabled():
-        return _log_softmax(features, weight, bias).gather(1, chosen[:, None])[:, 0].to(weight.dtype)
-    log_probs: Tensor = _ChosenLogProbs.apply(features, weight, bias, chosen)
-    return log_probs
+class FrozenLinear:
+    """A product with weights that stay the same for many calls, and so are laid out for it once."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self._result_type, device = weight.dtype, weight.device.type
+        self._type = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+        self._weight, self._bias = weight.detach().to(self._type), bias.detach().to(self._type)
+        self._product: Callable[[Tensor, Tensor, Tensor], Tensor] = functional.linear
+        fast_types = (torch.float32, torch.bfloat16) if has_bfloat16(weight.device) else (torch.float32,)
+        if _USE_ONEDNN and weight.is_cpu and self._type in fast_types:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _SMALL // 2)
+            self._product = _onednn_linear
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if inputs.dtype == self._type == self._result_type:
+            return self._product(inputs, self._weight, self._bias)
+        return self._product(inputs.to(self._type), self._weight, self._bias).to(self._result_type)
 
 
-def _log_softmax(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    logits = linear(features, weight, bias)  # (N, V)
-    return torch.log_softmax(logits, 1, out=logits)
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself."""
+    return bool(torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported())
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    rows = inputs.shape[0]
+    padded = _with_rows(inputs, rounded_up(rows)) if rows > _SMALL else inputs
+    product: Tensor = torch.ops.mkldnn._linear_pointwise.default(padded, weight, bias, "none", [], "")
+    return product if padded is inputs else product[:rows]
+
+
+def chosen_log_probs(
+    features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor, probs: Tensor | None = None
+) -> Tensor:
+    """`log_softmax(features @ weight.T + bias)` at each row's chosen column: (N, H) to (N,).
+
+    `probs` is that softmax, if it is already known; it is overwritten.
+    """
+    rows = rounded_up(len(chosen))  # the backward pass sums over them, so they are padded for it too
+    arguments = _with_rows(features, rows), weight, bias, _with_rows(chosen, rows), probs
+    log_probs: Tensor = _ChosenLogProbs.apply(*arguments)  # type: ignore[no-untyped-call]
+    return log_probs[: len(chosen)]
+
+
+def _with_rows(tensor: Tensor, rows: int) -> Tensor:
+    missing = rows - tensor.shape[0]
+    return torch.cat([tensor, tensor.new_zeros(missing, *tensor.shape[1:])]) if missing else tensor
 
 
 class _ChosenLogProbs(torch.autograd.Function):
     """Holds one (N, V) matrix, reused in place, where plain autograd would allocate four."""
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor) -> Tensor:
-        log_probs = _log_softmax(features, weight, bias)
-        chosen_values = log_probs.gather(1, chosen[:, None])[:, 0].to(weight.dtype)
-        error = log_probs.exp_()  # d(-log p(chosen)) / d logits = p - onehot(chosen)
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor, probs: Tensor | None
+    ) -> Tensor:
+        if probs is None:
+            probs = linear(features, weight, bias)  # (N, V)
+            torch.softmax(probs, 1, out=probs)
+        # Only a probability below 1e-38 is rounded up; its gradient is still exact.
+        chosen_values = probs.gather(1, chosen[:, None])[:, 0].to(weight.dtype).clamp_min_(1e-38).log_()
+        error = probs  # d(-log p(chosen)) / d logits = p - onehot(chosen)
         error[torch.arange(len(chosen), device=chosen.device), chosen] -= 1
         ctx.save_for_backward(features, weight, error)
         return chosen_values
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         features, weight, error = ctx.saved_tensors
         factor = -upstream[:, None]  # applied on the narrow side of each product
         scaled = torch.cat([features * factor, factor], 1).to(error.dtype)  # (N, H + 1)
         by_column = linear(scaled.T, error.T).to(weight.dtype)  # (H + 1, V)
         by_row = linear(error, weight.T.to(error.dtype)) * factor  # (N, H)
-        return by_row.to(features.dtype), by_column[:-1].T, by_column[-1], None
+        return by_row.to(features.dtype), by_column[:-1].T, by_column[-1], None, None

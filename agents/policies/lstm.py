@@ -7,14 +7,14 @@ from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.base import Policy, State
-from textgym.agents.policies.linear import linear
+from textgym.agents.policies.base import Policy, State, Stepper
+from textgym.agents.policies.linear import FrozenLinear, rounded_up
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.word_layer import WordLayer
 from textgym.settings import Settings
 from textgym.text.vocabulary import Vocabulary
 
-_SPAN = 14  # steps read at once before finished rows are dropped
+_SPAN = 11  # steps read at once before finished rows are dropped
 
 
 class LstmConfig(Settings):
@@ -50,30 +50,11 @@ class LstmPolicy(Policy):
     def blank_state(self, rows: int) -> State:
         return tuple(torch.zeros(2 * len(self.layers), rows, self.config.width, device=self.device))
 
-    def begin(self, prompts: Padded) -> State:
-        prompts, state = self._framed(prompts), self.blank_state(len(prompts))
-        for ids, reading in zip(prompts.ids.T, prompts.mask.T, strict=True):
-            if reading.all():
-                state = self.advance(state, ids)
-            else:
-                advanced = self.advance(tuple(part[reading] for part in state), ids[reading])
-                state = tuple(part.index_put((reading,), new) for part, new in zip(state, advanced, strict=True))
-        return state
-
-    def advance(self, state: State, ids: Tensor) -> State:
-        inputs, width = self.words.embed(ids), self.config.width
-        advanced: State = ()
-        for layer, hidden, cell in zip(self.layers, state[-2::-2], state[::-2], strict=True):
-            input_weight, hidden_weight, input_bias, hidden_bias = layer._flat_weights  # type: ignore[misc]
-            gates = linear(inputs, input_weight, input_bias).add_(linear(hidden, hidden_weight, hidden_bias))
-            keep_new, keep_old, _, reveal = gates.sigmoid().chunk(4, 1)
-            cell = torch.addcmul(keep_old * cell, keep_new, gates[:, 2 * width : 3 * width].tanh())
-            inputs = reveal * cell.tanh()
-            advanced = (inputs, cell, *advanced)
-        return advanced
+    def stepper(self) -> Stepper:
+        return _LstmStepper(self)
 
     def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Tensor:
-        prompts, (rows, steps) = self._framed(prompts), completions.mask.nonzero().T
+        prompts, (rows, steps) = self.framed(prompts), completions.mask.nonzero().T
         steps = steps + prompts.lengths[rows]  # where each of the completions' words stands
         ids = functional.pad(prompts.ids, (0, completions.ids.shape[1])).index_put((rows, steps), completions.flat)
         outputs, places = self._run_ragged(ids, prompts.lengths + completions.lengths - 1, dropout)
@@ -87,7 +68,7 @@ class LstmPolicy(Policy):
             advanced = (hidden[0], cell[0], *advanced)
         return self._dropped(vectors, dropout), advanced
 
-    def _framed(self, prompts: Padded) -> Padded:
+    def framed(self, prompts: Padded) -> Padded:
         """`<eos>`, the prompt, and any separator."""
         ids, extra = prompts.ids.masked_fill(~prompts.mask, self.vocab.eos_id), int(self.config.separator)
         return Padded(functional.pad(ids, (1, extra), value=self.vocab.eos_id), prompts.lengths + 1 + extra)
@@ -96,7 +77,9 @@ class LstmPolicy(Policy):
         """Features for the first `lengths` steps of each row, flat, and each (row, step)'s place among them."""
         order = lengths.argsort(descending=True)
         starts = range(0, int(lengths.max()), _SPAN)
-        spans = [ids[order[: int((lengths > start).sum())], start : start + _SPAN].T for start in starts]
+        spans = [
+            ids[order[: rounded_up(int((lengths > start).sum()), bits=3)], start : start + _SPAN].T for start in starts
+        ]
         vectors = self.words.embed(torch.cat([span.flatten() for span in spans]))
         state, outputs, places, count = self.blank_state(len(ids)), [], torch.zeros_like(ids), 0
         for start, span, inputs in zip(starts, spans, vectors.split([s.numel() for s in spans]), strict=True):
@@ -112,3 +95,36 @@ class LstmPolicy(Policy):
         if not (dropout and self.config.dropout):
             return vectors
         return vectors * functional.dropout(vectors.new_ones(vectors.shape[1:]), self.config.dropout)
+
+
+class _LstmStepper(Stepper):
+    @torch.no_grad()
+    def __init__(self, policy: LstmPolicy) -> None:
+        super().__init__(policy.words)
+        self._policy, self._embed, self._layers = policy, policy.words.embed, []
+        for layer in policy.layers:
+            input_weight, hidden_weight, input_bias, hidden_bias = layer.parameters()
+            # tanh(x) = 2 * sigmoid(2 * x) - 1, so with the candidate's rows doubled one sigmoid serves all gates.
+            scale = input_bias.new_tensor([1, 1, 2, 1]).repeat_interleave(policy.config.width)
+            weight = torch.cat([input_weight, hidden_weight], 1).mul_(scale[:, None])
+            self._layers.append(FrozenLinear(weight, (input_bias + hidden_bias) * scale))
+
+    def begin(self, prompts: Padded) -> State:
+        prompts, state = self._policy.framed(prompts), self._policy.blank_state(len(prompts))
+        for ids, reading in zip(prompts.ids.T, prompts.mask.T, strict=True):
+            if reading.all():
+                state = self.advance(state, ids)
+            else:
+                advanced = self.advance(tuple(part[reading] for part in state), ids[reading])
+                state = tuple(part.index_put((reading,), new) for part, new in zip(state, advanced, strict=True))
+        return state
+
+    def advance(self, state: State, ids: Tensor) -> State:
+        inputs = self._embed(ids)
+        advanced: State = ()
+        for gates_of, hidden, cell in zip(self._layers, state[-2::-2], state[::-2], strict=True):
+            admit, keep, candidate, reveal = gates_of(torch.cat([inputs, hidden], 1)).sigmoid_().chunk(4, 1)
+            cell = (keep * cell).addcmul_(admit, candidate, value=2).sub_(admit)
+            inputs = cell.tanh().mul_(reveal)
+            advanced = (inputs, cell, *advanced)
+        return advanced

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.linear import chosen_log_probs, linear
+from textgym.agents.policies.linear import chosen_log_probs
+from textgym.agents.policies.tape import Tape
 
 BANNED_LOGIT = -1e4  # its probability is exactly 0, yet no sum of logits becomes NaN
 
@@ -44,77 +45,30 @@ class WordLayer(nn.Module):
 
     def embed(self, ids: Tensor) -> Tensor:
         """(N,) to (N, H)."""
-        vectors = functional.embedding(ids.clamp_max(self.head_size - 1), self.tables[0])
+        vectors = self.tables[0].index_select(0, ids.clamp_max(self.head_size - 1))
         for tail, rows, within in self._in_tails(ids):
-            wide = functional.embedding(within, self.tables[tail + 1]) @ self.projections[tail]
+            wide = self.tables[tail + 1].index_select(0, within) @ self.projections[tail]
             vectors.index_copy_(0, rows, wide.to(vectors.dtype))
         return vectors
 
-    def log_probs_of(self, features: Tensor, ids: Tensor) -> Tensor:
-        """log p(ids | features): (N, H) and (N,) to (N,)."""
+    def log_probs_of(self, features: Tensor, ids: Tensor, tape: Tape | None = None) -> Tensor:
+        """log p(ids | features): (N, H) and (N,) to (N,). With a tape, the ids are its draws, in order."""
         in_head, in_tails = ids.clone(), self._in_tails(ids)
         for tail, rows, _ in in_tails:
             in_head[rows] = self.head_size + tail
-        log_probs = chosen_log_probs(features, self.tables[0], self.biases[0], in_head)
+        log_probs = chosen_log_probs(features, self.tables[0], self.biases[0], in_head, tape.take(0) if tape else None)
         for tail, rows, within in in_tails:
-            narrow = linear(features[rows], self.projections[tail])
-            in_tail = chosen_log_probs(narrow, self.tables[tail + 1], self.biases[tail + 1], within)
+            narrow = functional.linear(features[rows], self.projections[tail])
+            probs = tape.take(tail + 1) if tape else None
+            in_tail = chosen_log_probs(narrow, self.tables[tail + 1], self.biases[tail + 1], within, probs)
             log_probs = log_probs.index_add(0, rows, in_tail)
         return log_probs
-
-    def log_probs(self, features: Tensor) -> Tensor:
-        """The whole distribution: (N, H) to (N, V)."""
-        head = self._head_logits(features).log_softmax(1)
-        tails = [
-            self._tail_logits(features, tail).log_softmax(1) + head[:, self.head_size + tail, None]
-            for tail in range(len(self.tails))
-        ]
-        return torch.cat([head[:, : self.head_size], *tails], 1)
-
-    def sample(self, features: Tensor, generator: torch.Generator | None) -> Tensor:
-        """Draw a word for each row, entering a tail only where its gate is drawn."""
-        in_head = draw(self._head_logits(features), generator)
-        ids = in_head.clone()
-        for tail, (start, _) in enumerate(self.tails):
-            rows = (in_head == self.head_size + tail).nonzero()[:, 0]
-            if len(rows):
-                ids[rows] = start + draw(self._tail_logits(features[rows], tail), generator)
-        return ids
-
-    def most_likely(self, features: Tensor) -> Tensor:
-        """The exact argmax, entering a tail only where its gate beats the best word so far."""
-        head = self._head_logits(features)
-        best, ids = head[:, : self.head_size].max(1)
-        for tail, (start, _) in enumerate(self.tails):
-            gate = head[:, self.head_size + tail]
-            rows = (gate > best).nonzero()[:, 0]
-            if len(rows):
-                log_prob, within = self._tail_logits(features[rows], tail).log_softmax(1).max(1)
-                logit = gate[rows] + log_prob
-                ids[rows] = torch.where(logit > best[rows], start + within, ids[rows])
-                best[rows] = torch.maximum(logit, best[rows])
-        return ids
-
-    def _head_logits(self, features: Tensor) -> Tensor:
-        return linear(features, self.tables[0], self.biases[0]).to(self.tables[0].dtype)
-
-    def _tail_logits(self, features: Tensor, tail: int) -> Tensor:
-        narrow = linear(features, self.projections[tail])
-        return linear(narrow, self.tables[tail + 1], self.biases[tail + 1]).to(self.tables[0].dtype)
 
     def _in_tails(self, ids: Tensor) -> list[tuple[int, Tensor, Tensor]]:
         """For each tail that holds any of the ids: its number, those rows, and their places within it."""
         found = []
         for tail, (start, stop) in enumerate(self.tails):
-            rows = ((ids >= start) & (ids < stop)).nonzero()[:, 0]
-            if len(rows):
-                found.append((tail, rows, ids[rows] - start))
+            rows = ((ids >= start) & (ids < stop)).nonzero().squeeze(1)
+            if rows.numel():
+                found.append((tail, rows, ids.index_select(0, rows) - start))
         return found
-
-
-def draw(logits: Tensor, generator: torch.Generator | None) -> Tensor:
-    """One column for each row, by inverse CDF: far faster on wide rows than `torch.multinomial`."""
-    cumulative = logits.softmax(1).cumsum_(1)
-    # In (0, 1], so that a column of probability 0 is never the first to reach it.
-    uniform = 1 - torch.rand(len(logits), 1, generator=generator, device=logits.device)
-    return torch.searchsorted(cumulative, uniform * cumulative[:, -1:])[:, 0]

@@ -95,7 +95,7 @@ class Core:
         """How much each of (B, C) next actions would add to the weighted score. Finished rows gain 0."""
         running = self.endings == 0
         before = self.ledger.weighted_score(running & (self.steps > 0))
-        arrays = self.prefix, self.steps, self.said, self.endings, self.moved, self.finished
+        arrays: list[Array] = [self.prefix, self.steps, self.said, self.endings, self.moved, self.finished]
         saved = [array.copy() for array in arrays]
         gains = np.empty(candidates.shape)
         for column, actions in enumerate(np.ascontiguousarray(candidates.T)):

@@ -27,7 +27,7 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
         self, config: EnvConfig | str | Path | None = None, render_mode: str | None = None, **settings: Any
     ) -> None:
         self._open(config, settings, 1, render_mode)
-        self.observation_space, self.action_space = self._spaces()  # type: ignore[assignment]
+        self.observation_space, self.action_space = self._spaces()
         self._row, self._action = np.ones(1, bool), np.zeros(1, np.int64)
 
     def reset(
@@ -75,7 +75,7 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
         """How the words so far move onto the nearest reference's."""
         return self._transport_plan(0)
 
-    def render(self) -> str | None:  # type: ignore[override]
+    def render(self) -> str | None:
         return None if self._paid is None else self._drawn(self._paid, 0)
 
     def _observe(self) -> Observation:

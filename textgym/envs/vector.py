@@ -99,7 +99,7 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         """How the row's words so far move onto the nearest reference's."""
         return self._transport_plan(row)
 
-    def render(self) -> tuple[str, ...] | None:  # type: ignore[override]
+    def render(self) -> tuple[str, ...] | None:
         return None if self._paid is None else tuple(self._drawn(self._paid, row) for row in range(self.num_envs))
 
     def _reset_rows(self, mask: Any) -> Array:

@@ -91,7 +91,7 @@ class CoreView:
         if notes := [f"{report[key]:,} {meaning}" for key, meaning in meanings.items() if report[key]]:
             warnings.warn(f"In {self.examples.origin}: {'; '.join(notes)}.", stacklevel=2)
 
-    def _spaces(self) -> tuple[spaces.Dict, spaces.Discrete]:  # type: ignore[type-arg]
+    def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
         widths = {"prefix": self.config.max_length, "prompt": self.config.max_prompt_length}
         boxes: dict[str, spaces.Space[Any]] = {}
         for name, width in widths.items():

@@ -82,7 +82,8 @@ def _count(training: Examples, with_end: bool) -> _Frequencies:
     starts_text = np.zeros(len(owners) + 1, bool)
     starts_text[texts.offsets] = True
     ends, parents = np.arange(len(owners)), np.full(len(owners), _ROOT)
-    keys, counts = [], []
+    keys: list[Array] = []
+    counts: list[Array] = []
     for _ in range(_ORDER):
         unique, which = np.unique((parents << 32) + texts.values[ends], return_inverse=True)
         count = _count_owners(which, owners[ends], len(unique))
@@ -182,19 +183,9 @@ def _cider(
         for reference in range(first, last):
             size = offsets[reference + 1] - offsets[reference]
             if reference_norms[reference, 0] < 0:
-                shape = size + 1, _ORDER
-                running = np.empty(shape)
-                _weigh(
-                    ids,
-                    offsets[reference],
-                    np.int32(0),
-                    np.int32(size),
-                    keys,
-                    idf,
-                    np.empty(shape, np.int64),
-                    np.empty(shape),
-                    running,
-                )
+                grams, weights = np.empty((size, _ORDER), np.int64), np.empty((size, _ORDER))
+                running = np.empty((size + 1, _ORDER))
+                _weigh(ids, offsets[reference], 0, size, keys, idf, grams, weights, running)
                 for n in range(_ORDER):
                     reference_norms[reference, n] = running[size, n]
             cosines = 0.0

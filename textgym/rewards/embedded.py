@@ -52,7 +52,8 @@ class EmbeddedTerm(Term):
             if batch.in_env:
                 vectors[[word == UNK for word in words]] = 0
             lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
-            return np.divide(vectors, lengths, out=vectors, where=lengths > 0, casting="same_kind")
+            np.divide(vectors, lengths, out=vectors, where=lengths > 0, casting="same_kind")
+            return vectors
 
         return lexicon.table(("vectors", key), normalised)
 

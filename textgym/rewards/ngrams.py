@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textgym.compiled import Array, inlined, kernel
+from textgym.compiled import Array, inlined, kernel, signed
 from textgym.rewards.batch import Batch
 from textgym.text.ragged import Ragged, largest_gap
 
@@ -171,12 +171,12 @@ def _credit(
     arena: Array, start: int, entry: int, copy: int, matches: Array, row: int, n: int, amount: float, by_count: bool
 ) -> None:
     """Add to the matches of each reference that has at least `copy` copies of the n-gram."""
-    link = np.int64(entry)
+    link = signed(entry)
     while link != _NONE:
         count = arena[start + link + _COUNT]
         if copy <= count:
             matches[row, arena[start + link + _REFERENCE], n] += amount * count if by_count else amount
-        link = np.int64(arena[start + link + _NEXT])
+        link = signed(arena[start + link + _NEXT])
 
 
 @inlined
@@ -213,11 +213,11 @@ def _build(
             parent = _ROOT
             for at in range(begin, min(begin + order, stop)):
                 slot = _slot(arena, start, slots, parent, ids[at])
-                head = np.int64(arena[slot])
+                head = signed(arena[slot])
                 # References come in order, so this one's entry, if it has one, is the head or stands next to it.
                 own = head
                 if head != _NONE and arena[start + head + _REFERENCE] != reference:
-                    own = np.int64(arena[start + head + _NEXT])
+                    own = signed(arena[start + head + _NEXT])
                 if own == _NONE or arena[start + own + _REFERENCE] != reference:
                     new = start + size
                     arena[new + _PARENT], arena[new + _SYMBOL], arena[new + _COUNT] = parent, ids[at], 0
@@ -225,7 +225,7 @@ def _build(
                     arena[slot if head == _NONE else start + head + _NEXT] = own = size
                     size += _ENTRY
                 arena[start + own + _COUNT] += 1
-                parent = np.int64(arena[slot])
+                parent = signed(arena[slot])
     if merged and last - first > 1:
         _merge(arena, start, slots)
     return size

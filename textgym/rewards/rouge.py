@@ -5,13 +5,13 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from textgym.compiled import Array, inlined, kernel
+from textgym.compiled import Array, inlined, kernel, unsigned
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.ngrams import word_matcher
 from textgym.rewards.term import Term
 
 _COCO_BETA, _FEW_WORDS = 1.2, 4
-_ONE, _ALL_ONES = np.uint64(1), ~np.uint64(0)
+_ONE, _ALL_ONES = unsigned(1), ~unsigned(0)
 
 
 class Rouge1(Term):
@@ -114,7 +114,7 @@ def _rouge_l(
                     _toggle_places(places, ids, start, stop)
                 bits = unmatched[row, kept & 1, block] if kept else _ALL_ONES
                 for at in range(kept, length):
-                    word, carry = words[row, at], np.uint64(0) if lowest else carries[at]
+                    word, carry = words[row, at], unsigned(0) if lowest else carries[at]
                     found = bits & (places[word] if tabled else _places(ids, start, stop - start, word))
                     total = bits + found + carry
                     carries[at] = (total < bits) | ((total == bits) & (carry == _ONE))
@@ -132,20 +132,20 @@ def _toggle_places(places: Array, ids: Array, start: int, stop: int) -> None:
     """Set each word's bits in the table, or clear them again."""
     for at in range(start, stop):
         if ids[at] < len(places):
-            places[ids[at]] ^= _ONE << np.uint64(at - start)
+            places[ids[at]] ^= _ONE << unsigned(at - start)
 
 
 @inlined
-def _places(ids: Array, start: int, count: int, word: int) -> np.uint64:
+def _places(ids: Array, start: int, count: int, word: int) -> int:
     """A bit for each place at which the word stands."""
-    places, first = np.uint64(0), np.uint64(start)
-    for place in range(np.uint64(count)):  # unsigned, so that no index is tested for wrapping around
-        places |= np.uint64(ids[first + place] == word) << place
+    places, first = unsigned(0), unsigned(start)
+    for place in range(unsigned(count)):  # unsigned, so that no index is tested for wrapping around
+        places |= unsigned(ids[first + place] == word) << place
     return places
 
 
 @inlined
-def _count_ones(bits: np.uint64) -> int:
+def _count_ones(bits: int) -> int:
     count = 0
     while bits:
         bits &= bits - _ONE

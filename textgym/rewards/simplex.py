@@ -9,9 +9,7 @@ Costs are integers, so nothing is rounded along the way. Their low bits are nois
 could make the method cycle and moves the distance by less than 1e-7.
 """
 
-import numpy as np
-
-from textgym.compiled import Array, inlined
+from textgym.compiled import Array, inlined, signed, unsigned
 
 WORD, COPIES, PARENT, PRICE, ORDER, FIELDS = range(6)
 """A tree's columns. `ORDER` lists the nodes with each after its parent."""
@@ -23,9 +21,9 @@ _HUGE = 1 << 62
 
 @inlined
 def integer_cost(cost: float, source: int, target: int) -> int:
-    noise = np.uint64(source * 0x2545F491 + target + 1) * np.uint64(0x9E3779B97F4A7C15)
-    noise = (noise ^ (noise >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return int((np.int64(max(cost, 0.0) * UNIT + 0.5) << NOISE_BITS) + np.int64(noise >> np.uint64(64 - NOISE_BITS)))
+    noise = unsigned(source * 0x2545F491 + target + 1) * unsigned(0x9E3779B97F4A7C15)
+    noise = (noise ^ (noise >> unsigned(29))) * unsigned(0xBF58476D1CE4E5B9)
+    return (signed(max(cost, 0.0) * UNIT + 0.5) << NOISE_BITS) + signed(noise >> unsigned(64 - NOISE_BITS))
 
 
 @inlined
@@ -67,10 +65,10 @@ def _most_negative_flow(tree: Array, targets: int, nodes: int, said: int, wanted
         work[FLOW, node] = tree[node, COPIES] * (said if node < targets else wanted)
     lowest = 0
     for place in range(nodes - 1, 0, -1):
-        node = np.uint64(tree[np.uint64(place), ORDER])
+        node = unsigned(tree[unsigned(place), ORDER])
         flow = work[FLOW, node]
-        work[FLOW, np.uint64(tree[node, PARENT])] -= flow
-        lowest = min(lowest, (flow << 20) + np.int64(node))  # the node rides in the low bits, which saves a branch
+        work[FLOW, unsigned(tree[node, PARENT])] -= flow
+        lowest = min(lowest, (flow << 20) + signed(node))  # the node rides in the low bits, which saves a branch
     return lowest & 0xFFFFF if lowest < 0 else -1
 
 
@@ -79,9 +77,9 @@ def _pivot(tree: Array, costs: Array, targets: int, nodes: int, leaving: int, wo
     """Cut off the subtree under `leaving`, and hang it back by the cheapest edge that carries flow the other way."""
     work[_INSIDE, targets] = 0
     for place in range(1, nodes):
-        node = np.uint64(tree[np.uint64(place), ORDER])
-        work[_INSIDE, node] = work[_INSIDE, np.uint64(tree[node, PARENT])] | (np.int64(node) == leaving)
-    has_surplus = np.int64(leaving < targets)
+        node = unsigned(tree[unsigned(place), ORDER])
+        work[_INSIDE, node] = work[_INSIDE, unsigned(tree[node, PARENT])] | (signed(node) == leaving)
+    has_surplus = signed(leaving < targets)
     source, target, slack = _cheapest_crossing(tree, costs, targets, nodes, has_surplus, work)
     shift = slack if has_surplus else -slack
     for node in range(nodes):
@@ -94,18 +92,18 @@ def _cheapest_crossing(
     tree: Array, costs: Array, targets: int, nodes: int, side: int, work: Array
 ) -> tuple[int, int, int]:
     """Among edges from the sources on one side of the cut to the targets on the other."""
-    source_count = target_count = np.uint64(0)
+    source_count = target_count = unsigned(0)
     for node in range(targets):
         work[_TARGETS, target_count], work[_TARGET_PRICES, target_count] = node, tree[node, PRICE]
-        target_count += np.uint64(work[_INSIDE, node] != side)
+        target_count += unsigned(work[_INSIDE, node] != side)
     for node in range(targets, nodes):
         work[_SOURCES, source_count] = node
-        source_count += np.uint64(work[_INSIDE, node] == side)
+        source_count += unsigned(work[_INSIDE, node] == side)
     source, slack = 0, _HUGE
     for listed in range(source_count):
         node, least = work[_SOURCES, listed], _HUGE
         for other in range(target_count):
-            cost = costs[np.uint64((node - targets) * targets + work[_TARGETS, other])]
+            cost = costs[unsigned((node - targets) * targets + work[_TARGETS, other])]
             least = min(least, cost - work[_TARGET_PRICES, other])
         source, slack = (node, least - tree[node, PRICE]) if least - tree[node, PRICE] < slack else (source, slack)
     found, row = 0, (source - targets) * targets
@@ -117,19 +115,19 @@ def _cheapest_crossing(
 @inlined
 def _rehang(tree: Array, nodes: int, old_top: int, new_top: int, parent: int, work: Array) -> None:
     """Reverse the path between the subtree's two tops, and move the subtree to the end of the order."""
-    moved, node = np.uint64(0), new_top
+    moved, node = unsigned(0), new_top
     while True:
         above = tree[node, PARENT]
         tree[node, PARENT], work[_MOVED, moved], work[_INSIDE, node] = parent, node, 2
-        moved += np.uint64(1)
+        moved += unsigned(1)
         if node == old_top:
             break
         parent, node = node, above
-    kept = np.uint64(0)
+    kept = unsigned(0)
     for place in range(nodes):
         listed = tree[place, ORDER]
         tree[kept, ORDER] = work[_MOVED, moved] = listed
-        kept += np.uint64(work[_INSIDE, np.uint64(listed)] == 0)
-        moved += np.uint64(work[_INSIDE, np.uint64(listed)] == 1)
+        kept += unsigned(work[_INSIDE, unsigned(listed)] == 0)
+        moved += unsigned(work[_INSIDE, unsigned(listed)] == 1)
     for index in range(moved):
         tree[kept + index, ORDER] = work[_MOVED, index]

@@ -31,7 +31,10 @@ class Texts:
         count = len(hypotheses)
         reference_texts, counts = ([], [0] * count) if references is None else _flat("references", references, count)
         prompts = [] if prompts is None else _as_list("prompts", prompts, count)
-        corpus_texts, self._corpus_counts = ([], None) if corpus is None else _flat("corpus", corpus, None)
+        corpus_texts: list[str] = []
+        self._corpus_counts: list[int] | None = None
+        if corpus is not None:
+            corpus_texts, self._corpus_counts = _flat("corpus", corpus, None)
         try:
             interned = intern(hypotheses + reference_texts + prompts + corpus_texts)
         except TypeError:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textgym.compiled import Array, inlined, kernel
+from textgym.compiled import Array, inlined, kernel, signed, unsigned
 from textgym.text.ragged import Ragged
 
 # Exactly the characters on which `str.split` splits; the last entry stands for all later ones.
 _IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])
-_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+_SCATTER = unsigned(0x9E3779B97F4A7C15)
 # A word's key is its characters as a number in base 129. Its shape is its length, plus 2^32 for each character
 # beyond ASCII. The two name a word of up to 9 ASCII characters exactly; other words are also compared.
 _KEY, _SHAPE, _END = range(3)
@@ -72,43 +72,43 @@ def _intern(codes: Array, sizes: Array, is_space: Array) -> tuple[Array, Array, 
 @inlined
 def _find_words(codes: Array, start: int, stop: int, is_space: Array, found: Array) -> int:
     """Written without branches: where words end cannot be predicted."""
-    count, key, shape = np.uint64(0), 0, 0
-    for at in range(np.uint64(start), np.uint64(stop)):
+    count, key, shape = unsigned(0), 0, 0
+    for at in range(unsigned(start), unsigned(stop)):
         code = codes[at]
         found[count, _KEY], found[count, _SHAPE], found[count, _END] = key, shape, at
-        inside = np.int64(is_space[min(np.uint64(code), np.uint64(len(is_space) - 1))]) - 1  # all ones, or 0
-        count += np.uint64((shape & ~inside) != 0)
-        key, shape = (key * 129 + code) & inside, (shape + 1 + (np.int64(code > 127) << 32)) & inside
-    return np.int64(count)  # type: ignore[return-value]
+        inside = signed(is_space[min(unsigned(code), unsigned(len(is_space) - 1))]) - 1  # all ones, or 0
+        count += unsigned((shape & ~inside) != 0)
+        key, shape = (key * 129 + code) & inside, (shape + 1 + (signed(code > 127) << 32)) & inside
+    return signed(count)
 
 
 @inlined
-def _slot(slots: Array, distinct: Array, spellings: Array, found: Array, word: int, codes: Array) -> np.uint64:
+def _slot(slots: Array, distinct: Array, spellings: Array, found: Array, word: int, codes: Array) -> int:
     """The slot that holds this word's id, or the empty one that would."""
     key, shape = found[word, _KEY], found[word, _SHAPE]
     slot = _first_slot(key, slots)
     while slots[slot] >= 0:
-        other = np.uint64(slots[slot])
+        other = unsigned(slots[slot])
         if distinct[other, _KEY] == key and distinct[other, _SHAPE] == shape:
             differing = 0
             for back in range(1, (shape & _LENGTH) + 1 if shape > _NAMED_BY_KEY else 0):
                 differing |= spellings[distinct[other, _END] - back] ^ codes[found[word, _END] - back]
             if differing == 0:
                 break
-        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+        slot = (slot + unsigned(1)) & unsigned(len(slots) - 1)
     return slot
 
 
 @inlined
-def _first_slot(key: int, slots: Array) -> np.uint64:
-    return ((np.uint64(key) * _SCATTER) >> np.uint64(32)) & np.uint64(len(slots) - 1)
+def _first_slot(key: int, slots: Array) -> int:
+    return ((unsigned(key) * _SCATTER) >> unsigned(32)) & unsigned(len(slots) - 1)
 
 
 @kernel
 def _rehashed(distinct: Array, size: int) -> Array:
     slots = np.full(size, -1, np.int32)
     for word in range(len(distinct)):
-        slot = np.int64(_first_slot(distinct[word, _KEY], slots))
+        slot = signed(_first_slot(distinct[word, _KEY], slots))
         while slots[slot] >= 0:
             slot = (slot + 1) & (size - 1)
         slots[slot] = word
