@@ -32,7 +32,9 @@ class TrainingConfig(Settings):
     lr: float = Field(3e-4, ge=0)
     """Adam's learning rate."""
     lr_schedule: Schedule = 1.0
-    """Multiplies `lr`."""
+    """Multiplies `lr` and `word_bias_lr`."""
+    word_bias_lr: float | None = Field(None, ge=0)
+    """That of each word's bias in the softmax, by default `lr`. A high one suits rewards for particular words."""
     head_lr: float = Field(3e-3, ge=0)
     """The learning rate of an objective's own weights, such as the value baseline's."""
     weight_decay: float = Field(0.0, ge=0)

@@ -37,9 +37,12 @@ class Trainer:
         task.prepare(policy, objectives)
         with seeded(config.seed, policy.device):
             self.heads = nn.ModuleList(objective.make_head(policy) for objective in objectives).to(policy.device)
+        word_biases = list(policy.words.biases)
+        others = [p for p in policy.parameters() if all(p is not bias for bias in word_biases)]
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in policy.parameters() if p.dim() > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in policy.parameters() if p.dim() <= 1]},
+            {"params": [p for p in others if p.dim() > 1], "weight_decay": config.weight_decay},
+            {"params": [p for p in others if p.dim() <= 1]},
+            {"params": word_biases},
             {"params": list(self.heads.parameters()), "lr": config.head_lr},
         ]
         self.optimizer = torch.optim.AdamW(groups, config.lr, betas=(0.9, 0.99), weight_decay=0, fused=True)
@@ -85,8 +88,9 @@ class Trainer:
 
     def _update(self, progress: float) -> Metrics:
         started, config, device = time.perf_counter(), self.config, self.policy.device
-        for group in self.optimizer.param_groups[:2]:
-            group["lr"] = config.lr * value_at(config.lr_schedule, progress)
+        rates = config.lr, config.lr, config.lr if config.word_bias_lr is None else config.word_bias_lr
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):  # the heads' rate is constant
+            group["lr"] = rate * value_at(config.lr_schedule, progress)
         metrics: Metrics = {"update": self.updates + 1}
         with (
             seeded([config.seed, self.updates], device),

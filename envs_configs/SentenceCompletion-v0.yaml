@@ -5,5 +5,5 @@ max_length: 40
 stop_words: [".", "!", "?"]
 reward:
   - {name: validity}
-  - {name: length, min: 16, max: 32, weight: 2}
+  - {name: length, min: 20, max: 32, weight: 2}
   - {name: repetition, weight: 0.1}

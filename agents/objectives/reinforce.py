@@ -1,32 +1,39 @@
 """REINFORCE with a baseline."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from textgym.agents.env_task import EnvBatch
 from textgym.agents.objectives.base import Objective
 from textgym.agents.objectives.returns import (
+    lambda_returns,
     leave_one_out_baseline,
     mean_baseline,
     policy_gradient_loss,
     rewards_to_go,
 )
 from textgym.agents.policies.base import Policy
+from textgym.errors import InputError
 
 
 class ValueHead(nn.Module):
-    """Predicts the return from the policy's features and the step; no gradient reaches the policy."""
+    """Predicts the return from the policy's features, the step and the reward so far.
+
+    No gradient reaches the policy.
+    """
 
     def __init__(self, width: int, horizon: int) -> None:
         super().__init__()
         self.horizon = horizon
-        self.layers = nn.Sequential(nn.Linear(width + 1, 64), nn.ReLU(), nn.Linear(64, 1))
+        self.layers = nn.Sequential(nn.Linear(width + 2, 64), nn.ReLU(), nn.Linear(64, 1))
 
-    def forward(self, features: Tensor, steps: Tensor) -> Tensor:
-        values: Tensor = self.layers(torch.cat([features.detach(), steps[:, None] / self.horizon], 1))
+    def forward(self, features: Tensor, rewards: Tensor, mask: Tensor) -> Tensor:
+        """(N, H) features and (B, T) rewards to (N,) values."""
+        elapsed, earned = mask.nonzero()[:, 1] / self.horizon, (rewards.cumsum(1) - rewards)[mask]
+        values: Tensor = self.layers(torch.column_stack([features.detach(), elapsed, earned.asinh()]))
         return values[:, 0].float()
 
 
@@ -39,6 +46,14 @@ class ReinforceObjective(Objective):
     discount: float = Field(1.0, ge=0, le=1)
     discount_steps: bool = True
     """Keep the factor discount^t. Most code drops it, so that late words learn as fast as early ones."""
+    trace: float = Field(1.0, ge=0, le=1)
+    """GAE's lambda. Below 1 the value baseline also stands in for later rewards: less noise, some bias."""
+
+    @model_validator(mode="after")
+    def _trace_has_values(self) -> Self:
+        if self.trace < 1 and self.baseline != "value":
+            raise InputError("A trace below 1 needs baseline=value. With another baseline, set trace=1.")
+        return self
 
     def fewest_samples_per_prompt(self) -> int:
         return 2 if self.baseline == "leave_one_out" else 1
@@ -53,14 +68,16 @@ class ReinforceObjective(Objective):
 
     def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
         completions = batch.sampled.completions
-        mask, returns = completions.mask, rewards_to_go(batch.sampled.rewards + batch.bonuses, self.discount)
+        mask, rewards = completions.mask, batch.sampled.rewards + batch.bonuses
+        returns = rewards_to_go(rewards, self.discount)
         baseline, value_loss = torch.zeros_like(returns), returns.new_zeros(())
         if self.baseline == "mean":
             baseline = mean_baseline(returns, mask)
         elif self.baseline == "leave_one_out":
             baseline = leave_one_out_baseline(returns, mask, batch.samples_per_prompt)
         elif self.baseline == "value":
-            baseline = completions.spread(head(batch.features, mask.nonzero()[:, 1]))
+            baseline = completions.spread(head(batch.features, batch.sampled.rewards, mask))
+            returns = lambda_returns(rewards, baseline.detach(), self.discount, self.trace)
             value_loss = (baseline - returns)[mask].square().mean()
         advantages = returns - baseline
         if self.discount_steps:

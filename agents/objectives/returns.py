@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 def rewards_to_go(rewards: Tensor, discount: float) -> Tensor:
@@ -12,6 +13,12 @@ def rewards_to_go(rewards: Tensor, discount: float) -> Tensor:
     for step in reversed(range(rewards.shape[1] - 1)):
         returns[:, step] += discount * returns[:, step + 1]
     return returns
+
+
+def lambda_returns(rewards: Tensor, values: Tensor, discount: float, trace: float) -> Tensor:
+    """G_t = r_t + discount * ((1 - trace) * V_(t+1) + trace * G_(t+1)) (Schulman et al. 2016)."""
+    next_values = functional.pad(values[:, 1:], (0, 1))
+    return rewards_to_go(rewards + discount * (1 - trace) * next_values, discount * trace)
 
 
 def mean_baseline(returns: Tensor, mask: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import importlib.util
+import string
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -27,6 +28,9 @@ class Sentiment(Term):
 
 
 def _compound(text: str) -> float:
+    words, lexicon = text.lower().split(), _analyzer().lexicon.keys()
+    if lexicon.isdisjoint(words) and lexicon.isdisjoint([word.strip(string.punctuation) for word in words]):
+        return 0.0
     # nltk spends most of its time pairing every word with every mark; a mark that is absent changes nothing.
     marks = tuple(mark for mark in _analyzer().constants.PUNC_LIST if mark in text)
     return _scoring_with(marks)(text)["compound"]
