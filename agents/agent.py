@@ -1,4 +1,4 @@
-"""The trainer with one objective, ready to use from Python."""
+"""The trainer with its objectives chosen, ready to use from Python."""
 
 from pathlib import Path
 from typing import Any, ClassVar
@@ -7,8 +7,9 @@ from textgym.agents.building import trainer_parts
 from textgym.agents.policies.base import Policy
 from textgym.agents.recipes import Recipe, with_overrides
 from textgym.agents.rollouts import Envs
+from textgym.agents.schedules import Schedule
 from textgym.agents.trainer import Trainer
-from textgym.errors import InputError
+from textgym.errors import InputError, unknown
 
 
 class Agent(Trainer):
@@ -23,17 +24,17 @@ class Agent(Trainer):
         if "num_envs" in settings:
             settings["batch_size"] = settings.pop("num_envs")
         envs = None if isinstance(env, str) else env
-        keys: dict[str, Any] = {
-            "env": env if envs is None else {},
-            "policy": policy,
-            "objectives": {self.objective: {}},
-        }
+        keys = {"env": env if envs is None else {}, "policy": policy, **self.own_keys()}
         recipe = Recipe(**with_overrides(keys, settings))
         if envs is not None and (fixed := [*(recipe.env or ()), *settings.keys() & {"batch_size"}]):
             raise InputError(f"{fixed[0]} is set by the vector env. Give it to gym.make_vec.")
         if for_recipes := settings.keys() & (Recipe.model_fields.keys() - recipe.training().model_dump().keys()):
             raise InputError(f"{for_recipes.pop()} is a key of recipes only. Use agent.learn(updates=...).")
         super().__init__(*trainer_parts(recipe, envs))
+
+    def own_keys(self) -> dict[str, Any]:
+        """The part of a recipe that makes it this agent."""
+        return {"objectives": {self.objective: {}}}
 
 
 class Reinforce(Agent):
@@ -52,3 +53,27 @@ class MaximumLikelihood(Agent):
     """Teacher forcing on the env's references."""
 
     objective = "likelihood"
+
+
+OTRL_SCHEDULES: dict[str, dict[str, Schedule]] = {
+    "annealed": {"likelihood": {0.4: 0.9, 1: 0.7}, "transport": 0.1, "self_critical": {0.4: 0, 1: 0.2}},
+    "two_phase": {"likelihood": {0.5: 0.9, 0.500001: 0}, "transport": 0.1, "self_critical": {0.5: 0, 0.500001: 1}},
+}
+
+
+class OTRL(Agent):
+    """Likelihood, optimal transport and self-critical losses, summed by equation 5 of Chen et al. 2020.
+
+    `schedule` is the paper's for translation and summaries, `annealed`, or for captions, `two_phase`.
+    """
+
+    def __init__(
+        self, env: str | Envs, policy: Policy | str | Path | None = None, schedule: str = "annealed", **settings: Any
+    ) -> None:
+        if schedule not in OTRL_SCHEDULES:
+            raise unknown("schedule", schedule, OTRL_SCHEDULES)
+        self._weights = OTRL_SCHEDULES[schedule]
+        super().__init__(env, policy, **settings)
+
+    def own_keys(self) -> dict[str, Any]:
+        return {"objectives": {name: {"weight": weight} for name, weight in self._weights.items()}, "kl": 0}

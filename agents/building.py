@@ -8,17 +8,17 @@ import torch
 
 from textgym.agents.env_task import EnvTask
 from textgym.agents.objectives import Objective
-from textgym.agents.policies.base import Policy
-from textgym.agents.policies.lstm import LstmConfig, LstmPolicy
+from textgym.agents.policies import POLICIES, Policy
 from textgym.agents.policies.storage import load_policy
 from textgym.agents.recipes import Recipe
 from textgym.agents.rollouts import Envs, text_envs
 from textgym.agents.task import Task, TrainingConfig
 from textgym.agents.text_task import TextTask
 from textgym.agents.trainer import seeded
+from textgym.agents.vision import extract_features
 from textgym.envs import EnvConfig, TextVectorEnv
 from textgym.envs.config import config_of
-from textgym.errors import InputError
+from textgym.errors import InputError, unknown
 
 
 def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Policy, list[Objective], TrainingConfig]:
@@ -35,22 +35,40 @@ def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Polic
         policy = _given_policy(start)
         if envs is None:
             config = config.model_copy(update={"vocabulary": policy.vocab}) if policy else config
+            extract_features(config, training.torch_device())
             envs = TextVectorEnv(config, training.batch_size, autoreset_mode="Disabled")
         untrained = policy is None and "kl" not in recipe.model_fields_set  # then no prior is worth staying near
         training = training.model_copy(update={"batch_size": envs.num_envs, "kl": 0.0 if untrained else training.kl})
         task = EnvTask(envs, training)
         if policy is None:
-            answers = config.opening is None and task.env.examples.have_references
-            start = {"separator": answers, **(start or {})}
+            start = _shape_for(task.env, start or {})
     if policy is None:
+        shape = {"name": "lstm", **(start or {})}
+        if shape["name"] not in POLICIES:
+            raise unknown("policy name", shape["name"], POLICIES)
         with seeded(training.seed, torch.device("cpu")):
-            policy = LstmPolicy(LstmConfig(**(start or {})), task.vocab)
+            policy = POLICIES[shape["name"]](**shape).build(task.vocab)
     return task, policy, objectives, training
 
 
 def env_config(recipe: Recipe) -> EnvConfig:
     settings = dict(recipe.env or {})
     return config_of(str(settings.pop("id")), settings) if "id" in settings else EnvConfig(**settings)
+
+
+def _shape_for(env: TextVectorEnv, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A new model's keys, with what was not given chosen to suit the env."""
+    config, vocab = env.config, env.vocab
+    suits = {"captioner": config.has_images, "pointer": vocab.copy_slots, "seq2seq": vocab.source, "lstm": True}
+    shape: dict[str, Any] = {"name": given.get("name") or next(name for name in suits if suits[name])}
+    if shape["name"] == "lstm":
+        shape["separator"] = config.opening is None and env.examples.have_references
+    if shape["name"] == "captioner":
+        if not config.has_images:
+            raise InputError("A captioner needs an env with images= or features=.")
+        width = env.single_observation_space["features"].shape[1]  # type: ignore[index]
+        shape |= {"feature_width": width, "encoder": None if config.features else config.encoder, "grid": config.grid}
+    return shape | dict(given)
 
 
 def _given_policy(start: Any) -> Policy | None:

@@ -1,25 +1,28 @@
-"""Turn a policy into words: sampling, greedy decoding and beam search."""
+"""Turn a policy into words: sampling and greedy decoding, or else beam search."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from textgym.agents.policies.base import Policy, Stepper
+from textgym.agents.policies.base import Policy, State, Stepper
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.word_chooser import draw
+from textgym.agents.search import beam_search
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings
 
-Choose = Callable[[Tensor], Tensor]
-"""From features, (B, H), to the next words, (B,)."""
+Choose = Callable[[State], Tensor]
+"""From a state to the next words, (B,)."""
 Ends = Callable[[Tensor], Tensor]
 """Given the new words of the rows still going, which of them end."""
 
 _ROWS_AT_ONCE = 512
+_OF_SEARCH = ("length_penalty", "coverage_penalty", "min_length", "no_repeat", "no_unknown")
 
 
 class Decoding(Settings):
@@ -31,6 +34,16 @@ class Decoding(Settings):
     top_p: float | None = Field(None, gt=0, le=1)
     beam: int | None = Field(None, ge=1, le=_ROWS_AT_ONCE)
     """Search this wide for the likeliest completion, instead of sampling."""
+    length_penalty: float = Field(0.0, ge=0, le=10)
+    """The search divides log-probabilities by ((5 + length) / 6) to this power."""
+    coverage_penalty: float = Field(0.0, ge=0)
+    """What the search charges for attention beyond 1 on a place of the prompt."""
+    min_length: int = Field(0, ge=0, le=MAX_WORDS)
+    """The search says this many words before it ends."""
+    no_repeat: int | None = Field(None, ge=1)
+    """The search never says the same run of this many words twice."""
+    no_unknown: bool = False
+    """The search never says `<unk>`."""
     max_length: int | None = Field(None, ge=1, le=MAX_WORDS)
     """By default that of the env which the policy was trained in."""
 
@@ -42,37 +55,40 @@ class Decoding(Settings):
     def _one_method(self) -> "Decoding":
         if self.beam and self.reshapes:
             raise InputError("Beam search does not sample: leave out temperature, top_k and top_p.")
+        for key in _OF_SEARCH:
+            if getattr(self, key) and not self.beam:
+                raise InputError(f"{key} is a setting of beam search. Add beam=5, or beam=1 for greedy decoding.")
         return self
 
 
-def generate(policy: Policy, prompts: Sequence[str], decoding: Decoding, seed: int | None) -> list[str]:
-    vocab, device = policy.vocab, policy.device
-    encoded = [vocab.encode(prompt) for prompt in prompts]
-    if any(len(ids) > MAX_WORDS for ids in encoded):
-        raise InputError(f"A prompt may hold at most {MAX_WORDS:,} words.")
-    is_end = torch.zeros(len(vocab), dtype=torch.bool, device=device)
-    is_end[[vocab.eos_id, *(vocab.ids[word] for word in policy.rules.stop_words if word in vocab)]] = True
-    max_length = decoding.max_length or policy.rules.max_length
-    stepper = policy.stepper()
-    choose = chooser(stepper, decoding, None if seed is None else torch.Generator(device).manual_seed(seed))
+def generate(policy: Policy, prompts: Sequence[Any], decoding: Decoding, seed: int | None) -> list[str]:
+    complete = completer(policy, decoding, None if seed is None else torch.Generator(policy.device).manual_seed(seed))
     texts: list[str] = []
     at_once = _ROWS_AT_ONCE // (decoding.beam or 1)
-    for start in range(0, len(encoded), at_once):
-        batch = Padded.of(encoded[start : start + at_once], device)
-        if decoding.beam:
-            completions = beam_search(stepper, batch, decoding.beam, is_end, max_length)
-        else:
-            completions = unroll(stepper, batch, choose, is_end.take, max_length)
-        texts += map(vocab.decode, completions.tolist())
+    for start in range(0, len(prompts), at_once):
+        shown, copied = policy.take_prompts(prompts[start : start + at_once])
+        texts += map(policy.vocab.decode, complete(shown).tolist(), copied)
     return texts
+
+
+def completer(policy: Policy, decoding: Decoding, generator: torch.Generator | None) -> Callable[[Padded], Padded]:
+    """From prompts to their completions, with the present weights and by the policy's rules."""
+    vocab, stepper = policy.vocab, policy.stepper()
+    is_end = torch.zeros(len(vocab), dtype=torch.bool, device=policy.device)
+    is_end[[vocab.eos_id, *(vocab.ids[word] for word in policy.rules.stop_words if word in vocab)]] = True
+    max_length = decoding.max_length or policy.rules.max_length
+    if decoding.beam:
+        barred = [vocab.unk_id] * decoding.no_unknown
+        return lambda prompts: beam_search(stepper, prompts, decoding, is_end, barred, max_length)
+    return lambda prompts: unroll(stepper, prompts, chooser(stepper, decoding, generator), is_end.take, max_length)
 
 
 def chooser(stepper: Stepper, decoding: Decoding, generator: torch.Generator | None) -> Choose:
     if decoding.temperature == 0:
-        return stepper.words.most_likely
+        return stepper.most_likely
     if not decoding.reshapes:
-        return partial(stepper.words.sample, generator=generator)
-    return lambda features: draw(reshaped(stepper.words.log_probs(features), decoding).softmax(1), generator)
+        return partial(stepper.sample, generator=generator)
+    return lambda state: draw(reshaped(stepper.log_probs(state), decoding).softmax(1), generator)
 
 
 def reshaped(log_probs: Tensor, decoding: Decoding) -> Tensor:
@@ -94,7 +110,7 @@ def unroll(stepper: Stepper, prompts: Padded, choose: Choose, ends: Ends, max_le
     with torch.inference_mode():
         state = stepper.begin(prompts)
         for step in range(max_length):
-            ids = choose(state[0])
+            ids = choose(state)
             said[step].index_copy_(0, rows, ids)
             going = ends(ids).logical_not().nonzero().squeeze(1)
             if not going.numel() or step + 1 == max_length:
@@ -104,29 +120,3 @@ def unroll(stepper: Stepper, prompts: Padded, choose: Choose, ends: Ends, max_le
                 state = tuple(parts)
             state = stepper.advance(state, ids)
     return Padded(said[: step + 1].T.contiguous(), (said >= 0).sum(0))
-
-
-@torch.no_grad()
-def beam_search(stepper: Stepper, prompts: Padded, width: int, is_end: Tensor, max_length: int) -> Padded:
-    """Each prompt's likeliest completion among `width` beams. A finished beam keeps its place and score."""
-    count, vocab_size = len(prompts), len(is_end)
-    state = tuple(part.repeat_interleave(width, 0) for part in stepper.begin(prompts))
-    first_beam = width * torch.arange(count, device=prompts.ids.device)
-    scores = torch.full((count * width,), -torch.inf, device=prompts.ids.device).index_fill_(0, first_beam, 0)
-    said, lengths = first_beam.new_zeros(count * width, 0), first_beam.new_zeros(count * width)
-    finished = lengths.bool()
-    for _ in range(max_length):
-        log_probs = stepper.words.log_probs(state[0])  # (B * width, V)
-        log_probs[finished] = -torch.inf
-        log_probs[finished, 0] = 0  # any one word: it lies past the beam's length
-        best, choices = (scores[:, None] + log_probs).view(count, -1).topk(width)
-        parents, ids = (
-            (first_beam[:, None] + choices // vocab_size).flatten(),
-            (choices % vocab_size).flatten(),
-        )
-        scores, said = best.flatten(), torch.cat([said[parents], ids[:, None]], 1)
-        lengths, finished = lengths[parents] + ~finished[parents], finished[parents] | is_end[ids]
-        if finished[first_beam].all():  # scores only fall, so no other beam can overtake
-            break
-        state = stepper.advance(tuple(part[parents] for part in state), ids)
-    return Padded(said[first_beam], lengths[first_beam])

@@ -1,94 +1,156 @@
 """Measure a policy on a split of an env."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 import torch
 
-from textgym.agents.decoding import Decoding, chooser
+from textgym.agents.decoding import Decoding, chooser, completer
 from textgym.agents.policies.base import Policy
-from textgym.agents.rollouts import Episodes, play
-from textgym.agents.statistics import describe, words_of
+from textgym.agents.rollouts import Episodes, begin_episodes, play, replay
+from textgym.agents.statistics import describe
 from textgym.agents.task import Metrics
-from textgym.compiled import Array
 from textgym.data.corpus import load_corpus
 from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.envs import EnvConfig, TextVectorEnv
 from textgym.errors import InputError
 from textgym.rewards import Validity, report, score
+from textgym.rewards.reports import FAMILIES
 from textgym.text.ragged import Ragged
 from textgym.text.writing import Writer
 
 EPISODES_WITHOUT_REFERENCES = 5000
 _ROWS_AT_ONCE = 250
 _MATCHES_NOTHING = "ǂǂǂǂǂ"  # a generated <unk>, as letters that no reference has
+_ON_TOKENS = ("coco", "cider", "meteor")
+
+Texts = tuple[list[str], list[list[str]]]
 
 
-@torch.no_grad()
 def evaluate_policy(
     policy: Policy,
     config: EnvConfig,
     *,
     prior: Policy | None = None,
     episodes: int | None = None,
-    temperature: float = 1.0,
     seed: int = 0,
-    reported: bool = True,
+    **decoding: Any,
 ) -> Metrics:
-    """Statistics of episodes on the config's split: by default one for each example with references, or 5,000.
+    """Statistics of episodes on the config's split, and the corpus scores against any references.
 
-    With `reported`, also the corpus scores against any references.
+    By default each example with references is played once, or there are 5,000 episodes. Keywords are `Decoding`'s.
     """
-    if episodes is not None and episodes < 1:
-        raise InputError(f"episodes must be at least 1, not {episodes}.")
-    envs = TextVectorEnv(config, _ROWS_AT_ONCE, autoreset_mode="Disabled")
-    examples = envs.examples
-    episodes = episodes or (len(examples) if examples.have_references else EPISODES_WITHOUT_REFERENCES)
-    indices = np.resize(np.random.default_rng(0).permutation(len(examples)), episodes)
-    generator = torch.Generator(policy.device).manual_seed(seed)
-    stepper = policy.stepper()
-    choose, batches = chooser(stepper, Decoding(temperature=temperature), generator), []
-    for chosen in np.split(indices, range(_ROWS_AT_ONCE, episodes, _ROWS_AT_ONCE)):
-        if len(chosen) < envs.num_envs:
-            envs = TextVectorEnv(config, len(chosen), autoreset_mode="Disabled")
-        batches.append(play(envs, stepper, chosen, choose))
-    metrics = {"episodes": episodes, **describe(batches, policy.vocab)}
-    if prior is not None and temperature == 1:
-        metrics["kl"] = sum(_log_ratio(policy, prior, batch) for batch in batches) / episodes
-    words = words_of(batches, policy.vocab)
-    metrics |= _invalid_share(envs, words)
-    return metrics | _corpus_scores(envs, words, indices) if reported and examples.have_references else metrics
+    played = PlayedSplit(policy, config, Decoding(**decoding), episodes, seed)
+    return played.statistics(prior) | played.corpus_scores()
 
 
-def _corpus_scores(envs: TextVectorEnv, words: Ragged, indices: Array) -> Metrics:
-    """Raw text is reported against the references as they were written; COCO's metrics always take tokens."""
-    vocab, examples = envs.vocab, envs.examples
-    tokens = [*examples.lexicon.words]
-    tokens[vocab.unk_id] = _MATCHES_NOTHING
-
-    def written(writer: Writer) -> tuple[list[str], list[list[str]]]:
-        spans = (range(examples.groups[index], examples.groups[index + 1]) for index in indices)
-        references = [[writer.write_one(examples.references[each]) for each in span] for span in spans]
-        return [writer.write_one(words[index]) for index in range(len(words))], references
-
-    spaced = written(Writer(tokens, readable=False))
-    if not vocab.readable:
-        return report(*spaced, tokenized=True)
-    hypotheses, references = written(Writer(tokens, readable=True))
-    if originals := load_corpus(envs.config).original_references(envs.config.split):
-        references = [[text.lower() if vocab.lowercase else text for text in originals[index]] for index in indices]
-    return report(hypotheses, references, ("bleu", "chrf", "rouge")) | report(*spaced, ("coco", "cider", "meteor"))
+def check_fit(policy: Policy, envs: TextVectorEnv) -> None:
+    if policy.vocab != envs.vocab:
+        raise InputError(
+            f"The policy has {policy.vocab} and the env {envs.vocab}. "
+            "Make the env with vocabulary= set to the policy's run folder."
+        )
+    if policy.sees_images != envs.config.has_images:
+        reads, shows = ("images", "text") if policy.sees_images else ("text", "images")
+        raise InputError(f"The policy reads {reads}, and the env shows {shows}.")
 
 
-def _log_ratio(policy: Policy, prior: Policy, episodes: Episodes) -> float:
-    said = episodes.prompts, episodes.completions
-    return (policy.log_probs(*said) - prior.log_probs(*said)).sum().item()
+class PlayedSplit:
+    """A policy's episodes on a split."""
+
+    @torch.no_grad()
+    def __init__(
+        self, policy: Policy, config: EnvConfig, decoding: Decoding, episodes: int | None = None, seed: int = 0
+    ) -> None:
+        if episodes is not None and episodes < 1:
+            raise InputError(f"episodes must be at least 1, not {episodes}.")
+        if decoding.max_length:
+            raise InputError("In an env, max_length is the env's setting, not one of decoding.")
+        self.policy, self.decoding = policy, decoding
+        self.envs = envs = TextVectorEnv(config, _ROWS_AT_ONCE // (2 if decoding.beam else 1), "Disabled")
+        check_fit(policy, envs)
+        examples = envs.examples
+        episodes = episodes or (len(examples) if examples.have_references else EPISODES_WITHOUT_REFERENCES)
+        indices = np.resize(np.random.default_rng(0).permutation(len(examples)), episodes)
+        self.indices = indices[np.argsort(examples.prompts.lengths[indices], kind="stable")]  # for less padding
+        if decoding.beam and policy.rules != config.rules():
+            policy.follow(config.rules())
+        stepper, generator = policy.stepper(), torch.Generator(policy.device).manual_seed(seed)
+        choose, search = chooser(stepper, decoding, generator), completer(policy, decoding, generator)
+        self.batches: list[Episodes] = []
+        said = []
+        for chosen in np.split(self.indices, range(envs.num_envs, episodes, envs.num_envs)):
+            if len(chosen) < envs.num_envs:
+                envs = TextVectorEnv(config, len(chosen), "Disabled")
+            if decoding.beam:
+                prompts = begin_episodes(envs, chosen, policy.device)
+                self.batches.append(replay(envs, prompts, search(prompts)))
+            else:
+                self.batches.append(play(envs, stepper, chosen, choose))
+            said.append(envs.words_said())
+        self.words = Ragged.join(said)
+
+    @torch.no_grad()
+    def statistics(self, prior: Policy | None = None) -> Metrics:
+        """With a prior and plain sampling, the KL too."""
+        metrics = {"episodes": len(self.indices), **describe(self.batches, self.policy.vocab)}
+        if prior is not None and self.decoding == Decoding():
+            said = [(episodes.prompts, episodes.completions) for episodes in self.batches]
+            log_ratio = sum((self.policy.log_probs(*each) - prior.log_probs(*each)).sum().item() for each in said)
+            metrics["kl"] = log_ratio / len(self.indices)
+        return metrics | self._invalid_share()
+
+    def outputs(self) -> list[dict[str, Any]]:
+        """Each episode's prompt, text and any references, in the order of the split."""
+        texts = [text for episodes in self.batches for text in episodes.texts]
+        rows = np.argsort(self.indices, kind="stable")
+        return [{"text": texts[row], **self.envs.examples[self.indices[row]]._asdict()} for row in rows]
+
+    def corpus_score(self, name: str) -> float:
+        return float(self.corpus_scores([name.rstrip("12L")])[name])
+
+    def corpus_scores(self, families: Iterable[str] = FAMILIES) -> Metrics:
+        """Raw text is reported against the references as they were written; COCO's metrics always take tokens."""
+        if not self.envs.examples.have_references:
+            return {}
+        vocab, config, tokens = self.envs.vocab, self.envs.config, self._written(readable=False)
+        texts = self._as_users_wrote() if vocab.readable else tokens
+        on_tokens = [family for family in families if family in _ON_TOKENS]
+        scores = report(*texts, [each for each in families if each not in on_tokens], tokenized=not vocab.readable)
+        return scores | report(*(_without_punctuation(tokens) if config.has_images else tokens), on_tokens)
+
+    def _written(self, readable: bool) -> Texts:
+        examples, tokens = self.envs.examples, [*self.envs.examples.lexicon.words]
+        tokens[self.envs.vocab.unk_id] = _MATCHES_NOTHING
+        write = Writer(tokens, readable).write_one
+        spans = (range(examples.groups[index], examples.groups[index + 1]) for index in self.indices)
+        references = [[write(examples.references[each]) for each in span] for span in spans]
+        return [write(self.words[row]) for row in range(len(self.words))], references
+
+    def _as_users_wrote(self) -> Texts:
+        hypotheses, references = self._written(readable=True)
+        if originals := load_corpus(self.envs.config).original_references(self.envs.config.split):
+            cased = str.lower if self.envs.vocab.lowercase else str
+            references = [list(map(cased, originals[index])) for index in self.indices]
+        return hypotheses, references
+
+    def _invalid_share(self) -> Metrics:
+        """By the reward's own dictionary, or by the built-in one; other vocabularies might need Enchant."""
+        term = next((term for term in self.envs.reward if isinstance(term, Validity)), None)
+        if term is None and self.envs.vocab != vocabulary_of(BUILT_IN):
+            return {}
+        ids, counts = np.unique(self.words.values, return_counts=True)
+        is_invalid, words = Validity(invalid=1, words=term.words if term else None), self.envs.examples.lexicon.words
+        invalid = np.dot(score(is_invalid, [words[word] for word in ids]), counts)
+        return {"invalid": float(invalid / max(counts.sum(), 1))}
 
 
-def _invalid_share(envs: TextVectorEnv, words: Ragged) -> Metrics:
-    """By the reward's own dictionary, or by the built-in one; other vocabularies might need Enchant."""
-    term = next((term for term in envs.reward if isinstance(term, Validity)), None)
-    if term is None and envs.vocab != vocabulary_of(BUILT_IN):
-        return {}
-    ids, counts = np.unique(words.values, return_counts=True)
-    is_invalid = Validity(invalid=1, words=term.words if term else None)
-    invalid = np.dot(score(is_invalid, [envs.vocab.words[word] for word in ids]), counts)
-    return {"invalid": float(invalid / max(counts.sum(), 1))}
+def _without_punctuation(texts: Texts) -> Texts:
+    """As the COCO tool scores captions."""
+
+    def bare(text: str) -> str:
+        return " ".join(word for word in text.split() if any(map(str.isalnum, word))) or text
+
+    hypotheses, references = texts
+    return list(map(bare, hypotheses)), [list(map(bare, group)) for group in references]

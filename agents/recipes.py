@@ -6,8 +6,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from textgym.agents.decoding import Decoding
 from textgym.agents.objectives import OBJECTIVES, Objective
-from textgym.agents.policies.lstm import LstmConfig
+from textgym.agents.policies import POLICIES
 from textgym.agents.task import TrainingConfig
 from textgym.data.streams import TextConfig
 from textgym.envs import EnvConfig
@@ -34,6 +35,10 @@ class Recipe(TrainingConfig):
     updates: int | None = Field(None, ge=0)
     epochs: float | None = Field(None, gt=0)
     """Passes over the data, where `updates` is not set."""
+    pretrain: dict[str, Any] | None = None
+    """Keys that differ in a first stage, which trains a new model; its best weights are then the `policy`."""
+    report: bool = False
+    """At the end, measure the best policy on the test split and keep its outputs."""
     save_every: float = Field(30, ge=0)
     """Seconds between checkpoints."""
     tensorboard: bool = False
@@ -46,6 +51,16 @@ class Recipe(TrainingConfig):
 
     def training(self) -> TrainingConfig:
         return TrainingConfig(**{key: getattr(self, key) for key in TrainingConfig.model_fields})
+
+    def first_stage(self) -> "Recipe | None":
+        """None where there is nothing to pretrain, as when `policy` names a trained one."""
+        if self.pretrain is None or not (self.policy is None or isinstance(self.policy, Mapping)):
+            return None
+        keys = self.given_keys() | {"name": f"{self.name} (pretraining)", "pretrain": None, "report": False}
+        return Recipe(**with_overrides(keys, self.pretrain))
+
+    def given_keys(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
 
     def made_objectives(self) -> list[Objective]:
         return [_objective_class(name)(**(settings or {})) for name, settings in self.objectives.items()]
@@ -71,8 +86,6 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
         path = dotted.split(".")
         if path == ["env"] and isinstance(value, str):
             value = {"id": value}
-        if path == ["epochs"]:
-            keys.pop("updates", None)
         section = keys
         *outer, last = _section_of(path[0], keys) + path
         for name in outer:
@@ -81,6 +94,8 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
                 raise InputError(f"{dotted}: {name} is {inner!r:.60}, which has no keys.")
             section[name] = dict(inner)
             section = section[name]
+        if last == "epochs":
+            section.pop("updates", None)
         section[last] = value
     return keys
 
@@ -91,7 +106,8 @@ def _section_of(key: str, keys: Mapping[str, Any]) -> list[str]:
     if isinstance(objectives := keys.get("objectives"), Mapping):
         sections += [(["objectives", name], _objective_class(name)) for name in objectives]
     if not isinstance(keys.get("policy"), str):
-        sections.append((["policy"], LstmConfig))
+        sections += [(["policy"], model) for model in POLICIES.values()]
+    sections.append((["decoding"], Decoding))
     for path, model in sections:
         if key in model.model_fields:
             return path

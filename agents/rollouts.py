@@ -1,5 +1,6 @@
 """Play episodes through the public vector env."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,9 @@ import torch
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 
-from textgym.agents.decoding import Choose, unroll
+from textgym.agents.decoding import Choose, Ends, unroll
 from textgym.agents.policies.base import Stepper
-from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.padded import Padded, Prompts
 from textgym.compiled import Array
 from textgym.envs import TextVectorEnv
 from textgym.errors import InputError
@@ -39,16 +40,37 @@ def text_envs(envs: Envs) -> TextVectorEnv:
     return inner
 
 
-def begin_episodes(envs: Envs, examples: Array, device: torch.device) -> Padded:
+def begin_episodes(envs: Envs, examples: Array, device: torch.device) -> Prompts:
     """Start each env on its example, and give the prompts."""
-    observation, _ = envs.reset(options={"examples": examples})
-    return Padded.from_numpy(observation["prompt"], observation["prompt_length"], device)
+    return Prompts.observed(envs.reset(options={"examples": examples})[0], device)
 
 
-def play(envs: Envs, stepper: Stepper, examples: Array, choose: Choose) -> Episodes:
-    """Each row's first episode; whatever an autoreset begins after it is ignored."""
-    env = text_envs(envs)
-    prompts, count = begin_episodes(envs, examples, stepper.device), envs.num_envs
+def play(envs: Envs, stepper: Stepper, examples: Array, choose: Choose, prompts: Padded | None = None) -> Episodes:
+    """Each row's first episode; whatever an autoreset begins after it is ignored.
+
+    `prompts` are the examples' own, if they are already encoded.
+    """
+    if prompts is None:
+        prompts = begin_episodes(envs, examples, stepper.device)
+    else:
+        envs.reset(options={"examples": examples})
+    max_length = text_envs(envs).config.max_length
+    return _episodes(envs, prompts, lambda step: unroll(stepper, prompts, choose, step, max_length))
+
+
+def replay(envs: Envs, prompts: Padded, completions: Padded) -> Episodes:
+    """Say completions that were found by search in the episodes that have just begun."""
+
+    def say(step: Ends) -> Padded:
+        for ids, playing in zip(completions.ids.T, completions.mask.T, strict=True):
+            step(ids[playing])
+        return completions
+
+    return _episodes(envs, prompts, say)
+
+
+def _episodes(envs: Envs, prompts: Padded, act: Callable[[Ends], Padded]) -> Episodes:
+    env, count = text_envs(envs), envs.num_envs
     actions, texts, capped = np.full(count, env.vocab.eos_id), np.empty(count, object), np.zeros(count, bool)
     rewards, terms = [], {key: np.zeros(count) for key in env.reward.keys}
     playing = np.ones(count, bool)
@@ -65,6 +87,6 @@ def play(envs: Envs, stepper: Stepper, examples: Array, choose: Choose) -> Episo
             playing[ending] = False
         return torch.from_numpy(ended).to(ids.device)
 
-    completions = unroll(stepper, prompts, choose, step, env.config.max_length)
-    by_step = torch.tensor(np.stack(rewards, 1), dtype=torch.float32, device=stepper.device)
+    completions = act(step)
+    by_step = torch.tensor(np.stack(rewards, 1), dtype=torch.float32, device=prompts.ids.device)
     return Episodes(prompts, completions, by_step, terms, texts.tolist(), capped)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,15 @@ from textgym.agents.policies.storage import (
 )
 from textgym.agents.task import Metrics
 from textgym.data.files import write_atomically
-from textgym.data.run_files import CHECKPOINT_FILE, CONFIG_FILE, METRICS_FILE, SAMPLES_FILE, read_metrics
+from textgym.data.run_files import (
+    CHECKPOINT_FILE,
+    CONFIG_FILE,
+    METRICS_FILE,
+    OUTPUTS_FILE,
+    REPORT_FILE,
+    SAMPLES_FILE,
+    read_metrics,
+)
 from textgym.data.saved_policies import POLICY_FILE
 from textgym.data.tensor_files import read_tensors, write_tensors
 from textgym.errors import InputError
@@ -56,10 +64,14 @@ class RunFolder:
         with (self.path / METRICS_FILE).open("a", encoding="utf-8") as file:
             file.write(_json_line(metrics))
 
-    def append_samples(self, update: int, prompts: Sequence[str], texts: Sequence[str]) -> None:
+    def append_samples(self, update: int, samples: Iterable[tuple[str, str]]) -> None:
         with (self.path / SAMPLES_FILE).open("a", encoding="utf-8") as file:
-            for prompt, text in zip(prompts, texts, strict=True):
+            for prompt, text in samples:
                 file.write(_json_line({"update": update, "prompt": prompt, "text": text}))
+
+    def write_report(self, scores: Metrics, outputs: Iterable[Mapping[str, Any]]) -> None:
+        write_atomically(self.path / OUTPUTS_FILE, "".join(map(_json_line, outputs)).encode())
+        write_atomically(self.path / REPORT_FILE, f"{json.dumps(scores, indent=1)}\n".encode())
 
     def write_checkpoint(self, trainer: "Trainer") -> None:
         """All that resuming needs goes in one file, so no crash can leave parts of two updates."""

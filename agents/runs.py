@@ -2,20 +2,23 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from textgym.agents.building import trainer_parts
+from textgym.agents.env_task import EnvTask
+from textgym.agents.evaluation import PlayedSplit
+from textgym.agents.policies import Policy
 from textgym.agents.recipes import Recipe, with_overrides
 from textgym.agents.run_folder import RunFolder
 from textgym.agents.task import Metrics
 from textgym.agents.trainer import Trainer
-from textgym.data.run_files import CONFIG_FILE
+from textgym.data.run_files import CONFIG_FILE, PRETRAINED_FOLDER
 from textgym.errors import InputError
 from textgym.settings import read_yaml
 
-_MAY_CHANGE_ON_RESUME = {"updates", "device", "save_every", "tensorboard"}
+_MAY_CHANGE_ON_RESUME = {"updates", "device", "save_every", "tensorboard", "patience", "report"}
 _SAMPLES = 6
 
 
@@ -31,33 +34,27 @@ class Run:
     def start(cls, recipe: Recipe, path: Path) -> "Run":
         """Nothing is written until the recipe is known to be sound."""
         RunFolder(path).check_unused()
-        trainer = Trainer(*trainer_parts(recipe))
-        _total_updates(recipe, trainer)
-        if recipe.tensorboard:
-            _summary_writer()
+        trainer = _checked_trainer(recipe)
         return cls(recipe, trainer, RunFolder.create(path))
 
     @classmethod
     def resume(cls, path: Path, overrides: Mapping[str, Any]) -> "Run":
         """Overrides may repeat the run's settings, or change how long and where it trains."""
-        if not (path / CONFIG_FILE).is_file():
-            raise InputError(f"There is no run to resume in {path}: it has no {CONFIG_FILE}.")
         folder, saved = RunFolder(path), read_yaml(path / CONFIG_FILE)
         checkpoint = folder.read_checkpoint()
         start = {"policy": checkpoint.policy()} if checkpoint else {}
         recipe = Recipe(**with_overrides(saved, overrides) | start)
         trainer = Trainer(*trainer_parts(recipe))
         now = _config(recipe, trainer)
-        if changed := [
-            key for key in saved if key not in _MAY_CHANGE_ON_RESUME and overrides and now.get(key) != saved[key]
-        ]:
-            raise InputError(
-                f"{changed[0]} differs from the run's own setting in {path / CONFIG_FILE}. "
-                f"To train on with new settings, start a run with policy={path}."
-            )
+        if overrides:
+            _check_unchanged(saved, now, path)
         if checkpoint:
             checkpoint.restore(trainer)
         return cls(recipe, trainer, folder)
+
+    @property
+    def finished(self) -> bool:
+        return self.trainer.updates >= self.total or self.trainer.out_of_patience
 
     def train(self, callback: Callable[[Metrics], object]) -> None:
         """Train to the end, or until `callback` returns False, and save."""
@@ -71,17 +68,27 @@ class Run:
                 saved_at = time.monotonic()
             return callback(metrics)
 
-        self.trainer.learn(max(0, self.total - self.trainer.updates), after_update)
+        self.trainer.learn(0 if self.finished else self.total - self.trainer.updates, after_update)
         self.folder.write_checkpoint(self.trainer)
         if self._board:
             self._board.close()
 
-    def samples(self) -> list[tuple[str, str]]:
+    def samples(self, policy: Policy) -> list[tuple[str, str]]:
         """Prompts and the policy's completions of them, which are also added to the folder."""
-        prompts = self.trainer.task.sample_prompts(_SAMPLES)
-        texts = self.trainer.policy.generate(prompts, seed=self.recipe.seed)
-        self.folder.append_samples(self.trainer.updates, prompts, texts)
-        return list(zip(prompts, texts, strict=True))
+        samples = self.trainer.task.samples(policy, _SAMPLES)
+        self.folder.append_samples(self.trainer.updates, samples)
+        return samples
+
+    def report(self) -> tuple[Metrics, list[dict[str, Any]]] | None:
+        """The best policy's scores and outputs on the test split, which are also written to the folder."""
+        task = self.trainer.task
+        if not (self.recipe.report and isinstance(task, EnvTask) and "test" in task.env.splits):
+            return None
+        config, decoding = task.env.config.model_copy(update={"split": "test"}), self.recipe.decoding
+        played = PlayedSplit(self.trainer.best_policy(), config, decoding, seed=self.recipe.seed)
+        scores, outputs = played.statistics(task.prior) | played.corpus_scores(), played.outputs()
+        self.folder.write_report({"split": "test", **scores, "signature": task.env.reward.signature}, outputs)
+        return scores, outputs
 
     def _log(self, metrics: Metrics) -> None:
         self.folder.append_metrics(metrics)
@@ -90,8 +97,56 @@ class Run:
                 self._board.add_scalar(name, value, metrics["update"])  # type: ignore[union-attr]
 
 
+def new_runs(recipe: Recipe, path: Path) -> Iterator[Run]:
+    """A recipe's stages: any pretraining, then the run itself. Finish each before asking for the next."""
+    if (first := recipe.first_stage()) is None:
+        yield Run.start(recipe, path)
+        return
+    RunFolder(path).check_unused()
+    _checked_trainer(first)
+    keys = _checked_trainer(recipe).recipe()
+    task = {key: keys[key] for key in ("env", "text") if key in keys}  # with files named from any folder
+    RunFolder.create(path).write_config(recipe.given_keys() | task)
+    yield from resumed_runs(path, {})
+
+
+def resumed_runs(path: Path, overrides: Mapping[str, Any]) -> Iterator[Run]:
+    """The stages that are left. While a run pretrains, its config is the whole recipe."""
+    if not (path / CONFIG_FILE).is_file():
+        raise InputError(f"There is no run to resume in {path}: it has no {CONFIG_FILE}.")
+    saved, inner = read_yaml(path / CONFIG_FILE), path / PRETRAINED_FOLDER
+    if not saved.get("pretrain"):
+        yield Run.resume(path, {key: value for key, value in overrides.items() if not key.startswith("pretrain")})
+        return
+    recipe = Recipe(**with_overrides(saved, overrides))
+    _check_unchanged(Recipe(**saved).model_dump(), recipe.model_dump(), path)
+    if (first := recipe.first_stage()) and (inner / CONFIG_FILE).is_file():
+        yield Run.resume(inner, first.model_dump(include={"device"}))
+    elif first:
+        inner.mkdir(exist_ok=True)
+        yield Run(first, _checked_trainer(first), RunFolder(inner))
+    recipe = Recipe(**recipe.given_keys() | {"policy": str(inner), "pretrain": None})
+    yield Run(recipe, _checked_trainer(recipe), RunFolder(path))
+
+
+def _checked_trainer(recipe: Recipe) -> Trainer:
+    trainer = Trainer(*trainer_parts(recipe))
+    _total_updates(recipe, trainer)
+    if recipe.tensorboard:
+        _summary_writer()
+    return trainer
+
+
+def _check_unchanged(saved: Mapping[str, Any], now: Mapping[str, Any], path: Path) -> None:
+    if changed := [key for key in saved if key not in _MAY_CHANGE_ON_RESUME and now.get(key) != saved[key]]:
+        raise InputError(
+            f"{changed[0]} differs from the run's own setting in {path / CONFIG_FILE}. "
+            f"To train on with new settings, start a run with policy={path}."
+        )
+
+
 def _config(recipe: Recipe, trainer: Trainer) -> dict[str, Any]:
-    logging = recipe.model_dump(include={"save_every", "tensorboard"})
+    logging = recipe.model_dump(include={"save_every", "tensorboard", "report"})
     return {"name": recipe.name, **trainer.recipe(), "updates": _total_updates(recipe, trainer), **logging}
 
 

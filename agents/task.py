@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import nn
 
+from textgym.agents.decoding import Decoding
 from textgym.agents.policies.base import Policy
 from textgym.agents.policies.linear import has_bfloat16
 from textgym.agents.schedules import Schedule
@@ -48,6 +49,14 @@ class TrainingConfig(Settings):
     """What one nat of entropy earns."""
     validate_every: int | None = Field(None, ge=1)
     """Updates between validations; the saved policy is then the best so far. With text, every epoch."""
+    select_by: Literal["reward", "bleu", "chrf", "rouge1", "rouge2", "rougeL", "cider"] | None = None
+    """The best policy has the highest of this on the whole valid split. Setting it validates every epoch."""
+    patience: int | None = Field(None, ge=1)
+    """Stop after this many validations with no new best. Setting it validates every epoch."""
+    decoding: Decoding = Decoding()
+    """How validation, samples and reports choose words."""
+    by_length: bool = False
+    """Put examples of like length in a batch, so that little of it is padding."""
     device: str = "auto"
     """`cpu`, `cuda` or `cuda:N`; `auto` takes CUDA where there is one."""
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
@@ -90,8 +99,8 @@ class Task(nn.Module, ABC):
         """A score on the valid split, the higher the better, and the numbers to log."""
 
     @abstractmethod
-    def sample_prompts(self, count: int) -> list[str]:
-        """Prompts whose completions show what the policy has learned."""
+    def samples(self, policy: Policy, count: int) -> list[tuple[str, str]]:
+        """Prompts and completions that show what the policy has learned."""
 
     @abstractmethod
     def recipe_keys(self) -> dict[str, Any]:

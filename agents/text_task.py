@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textgym.agents.objectives import Objective
+from textgym.agents.objectives import Likelihood, Objective
 from textgym.agents.policies.base import Policy, State
 from textgym.agents.policies.lstm import LstmPolicy
 from textgym.agents.task import Metrics, Task, TrainingConfig
@@ -38,7 +38,7 @@ class TextTask(Task):
         self.validate_every = training.validate_every or self.updates_per_epoch
 
     def prepare(self, policy: Policy, objectives: Sequence[Objective]) -> None:
-        if acting := [objective.name for objective in objectives if objective.acts]:
+        if acting := [objective.name for objective in objectives if not isinstance(objective, Likelihood)]:
             raise InputError(f"{acting[0]} needs an env, and this recipe has text. Use the likelihood objective.")
         self._stream("train")
         self.register_buffer("carried", torch.stack(_language_model(policy).blank_state(self.rows)))
@@ -69,9 +69,10 @@ class TextTask(Task):
             total -= log_probs.sum().item()
         return math.exp(min(total / ids[1:].numel(), 700))
 
-    def sample_prompts(self, count: int) -> list[str]:
+    def samples(self, policy: Policy, count: int) -> list[tuple[str, str]]:
         common = (word for word in self.vocab.words if word.isalpha() and (word.istitle() or self.vocab.lowercase))
-        return [next(common, "") for _ in range(count)]
+        prompts = [next(common, "") for _ in range(count)]
+        return list(zip(prompts, policy.generate(prompts, seed=self.seed), strict=True))
 
     def recipe_keys(self) -> dict[str, Any]:
         return {"text": self.text.model_dump(mode="json", exclude={"data"}) | {"data": portable(self.text.data)}}
@@ -87,6 +88,10 @@ class TextBatch:
     task: TextTask
     policy: LstmPolicy
     ids: Tensor  # (T + 1, B)
+
+    @property
+    def usual_words(self) -> float:
+        return self.ids[1:].numel()
 
     def target_log_probs(self) -> Tensor:
         carried = tuple(self.task.carried)

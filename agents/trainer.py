@@ -1,6 +1,7 @@
 """The one training loop: a weighted sum of objectives, minimised by Adam."""
 
 import contextlib
+import copy
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,11 +24,6 @@ class Trainer:
     """Trains a policy in place. An update's randomness depends on the seed and its number alone."""
 
     def __init__(self, task: Task, policy: Policy, objectives: Sequence[Objective], config: TrainingConfig) -> None:
-        if policy.vocab != task.vocab:
-            raise InputError(
-                f"The policy has {policy.vocab} and the env {task.vocab}. "
-                "Make the env with vocabulary= set to the policy's run folder."
-            )
         self.task, self.objectives, self.config = task, objectives, config
         self.policy = policy.to(config.torch_device())
         self.history: list[Metrics] = []
@@ -52,6 +48,22 @@ class Trainer:
         """How many have been made."""
         return len(self.history)
 
+    @property
+    def out_of_patience(self) -> bool:
+        """Whether the last `patience` validations have all failed to beat the best before them."""
+        if not (patience := self.config.patience) or not self.history or "valid/score" not in self.history[-1]:
+            return False
+        scores = [metrics["valid/score"] for metrics in self.history if "valid/score" in metrics]
+        return len(scores) - 1 - int(np.argmax(scores)) >= patience
+
+    def best_policy(self) -> Policy:
+        """A copy with the weights that validated best; with no validation, the policy itself."""
+        if self.best is None:
+            return self.policy
+        best = copy.deepcopy(self.policy)
+        best.load_state_dict(self.best[1])
+        return best
+
     def learn(self, updates: int, callback: Callable[[Metrics], object] | None = None) -> Self:
         """Make this many more updates. `callback` gets each one's metrics, and stops training by returning False."""
         if not isinstance(updates, int | np.integer) or updates < 0:
@@ -63,7 +75,7 @@ class Trainer:
             if every and (metrics["update"] % every == 0 or metrics["update"] == total):
                 metrics |= self._validate()
             self.history.append(metrics)
-            if callback and callback(metrics) is False:
+            if (callback and callback(metrics) is False) or self.out_of_patience:
                 break
         return self
 
@@ -120,7 +132,7 @@ class Trainer:
             score, metrics = self.task.validate(self.policy)
         if self.best is None or score > self.best[0]:
             self.best = score, {name: weight.clone() for name, weight in self.policy.state_dict().items()}
-        return {f"valid/{name}": value for name, value in metrics.items()}
+        return {f"valid/{name}": value for name, value in {**metrics, "score": score}.items()}
 
 
 @contextlib.contextmanager

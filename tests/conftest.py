@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -62,6 +63,24 @@ def wordnet(tmp_path_factory):
     folder = shutil.copytree(DEBIAN_WORDNET, home / "corpora" / "wordnet")
     (folder / "lexnames").write_text("".join(f"{number:02}\tfile{number}\t0\n" for number in range(45)))
     nltk.data.path.insert(0, str(home))
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """An env's settings for pictures of one colour each, with their captions and their precomputed features."""
+    from PIL import Image
+
+    folder, lines, features = tmp_path_factory.mktemp("photos"), [], {}
+    colours, random = ["red", "green", "blue", "yellow"], np.random.default_rng(0)
+    for number in range(72):
+        name, colour = f"{number}.png", colours[number % 4]
+        Image.new("RGB", (20 + number, 30), colour).save(folder / name)
+        lines += [f"{name}#0\tA {colour} square .\n", f"{name}#1\tIt is {colour} .\n"]
+        features[name] = random.normal(0, 0.1, (3, 6))
+        features[name][number % 3, number % 4] += 1
+    (folder / "captions.txt").write_text("".join(lines))
+    np.savez(folder / "features.npz", **features)
+    return {"data": str(folder / "captions.txt"), "features": str(folder / "features.npz")}
 
 
 @pytest.fixture

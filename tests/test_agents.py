@@ -10,8 +10,8 @@ from helpers import SENTENCES
 
 from textgym import InputError, score
 from textgym.agents import LstmConfig, LstmPolicy, MaximumLikelihood, Reinforce, SelfCritical, load_policy
-from textgym.agents.env_task import EnvBatch
-from textgym.agents.objectives.returns import rewards_to_go
+from textgym.agents.env_batch import EnvBatch
+from textgym.agents.objectives.returns import lambda_returns, rewards_to_go
 from textgym.agents.policies.padded import Padded
 from textgym.agents.rollouts import play
 from textgym.text.vocabulary import Vocabulary
@@ -74,7 +74,7 @@ def test_each_estimators_mean_is_the_exact_gradient(agent_class, settings):
 
     mean = torch.zeros_like(exact)
     for pair in itertools.product(range(len(EPISODES)), repeat=2):
-        batch = EnvBatch(agent.task, policy, np.zeros(2, int), 0)
+        batch = EnvBatch(agent.task, policy, np.zeros(2, int), np.zeros(2, int), 0)
         batch.sampled = play(
             agent.task.envs, policy.stepper(), batch.examples, scripted([EPISODES[each] for each in pair])
         )
@@ -100,6 +100,10 @@ def test_returns():
     rewards = torch.tensor([[1.0, 2, 4, 0]])
     assert rewards_to_go(rewards, 1).tolist() == [[7, 6, 4, 0]]
     assert rewards_to_go(rewards, 0.5).tolist() == [[3, 4, 4, 0]]
+    values = torch.tensor([[10.0, 20, 40, 0]])
+    assert lambda_returns(rewards, values, 0.5, 1).tolist() == [[3, 4, 4, 0]]
+    assert lambda_returns(rewards, values, 0.5, 0).tolist() == [[1 + 10, 2 + 20, 4, 0]]
+    assert lambda_returns(rewards, values, 1, 0.5).tolist() == [[1 + (20 + 24) / 2, 2 + (40 + 4) / 2, 4, 0]]
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])

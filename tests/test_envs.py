@@ -16,6 +16,7 @@ from helpers import SENTENCES, say, word_env
 
 import textgym
 from textgym import InputError
+from textgym.data.named import NAMED_SETS
 from textgym.envs.config import config_of
 from textgym.envs.core import Core
 from textgym.envs.speller import Speller
@@ -23,9 +24,14 @@ from textgym.registration import built_in_configs
 
 
 @pytest.fixture(params=built_in_configs())
-def env_id(request, corpus):
-    if "Continuation" in request.param:
-        corpus("wikitext2")
+def env_id(request, corpus, photos):
+    """Captioning plays on precomputed features, which need no image encoder."""
+    if "Captioning" in request.param:
+        if "test/Captions-v0" not in gym.registry:
+            textgym.register("test/Captions-v0", request.param, **photos)
+        return "test/Captions-v0"
+    if (data := config_of(request.param, {}).data) in NAMED_SETS:
+        corpus(data)
     return request.param
 
 
@@ -68,7 +74,7 @@ def test_vector_episodes_equal_single_ones(env_id, mode):
 @pytest.mark.parametrize("options", [None, {"prompt": "cat", "references": ["the , of Zyzzyva"]}])
 def test_a_copy_continues_mid_episode(env_id, duplicate, options):
     env = gym.make_vec(env_id, 3, max_length=9)
-    env.reset(seed=1, options=options)
+    env.reset(seed=1, options=options and options | ({"prompt": "3.png"} if "Captions" in env_id else {}))
     actions = likely_actions(np.random.default_rng(1), env.vocab, (30, 3))
     for action in actions[:3]:
         env.step(action)
@@ -253,9 +259,9 @@ def test_terms_score_the_unfinished_words_of_another_speller():
     class Letters(Speller):
         letters: ClassVar = "ab_"
 
-        def __init__(self, lexicon, actions, counts, action_count):
-            super().__init__(lexicon, np.zeros_like(actions), np.zeros_like(counts), action_count)
-            self.actions, self.counts = actions, counts
+        def __init__(self, corpus, actions, counts, prompts):
+            super().__init__(corpus, np.zeros_like(actions), np.zeros_like(counts), prompts)
+            self.lexicon, self.actions, self.counts = corpus.lexicon, actions, counts
 
         def spell(self, rows, known):
             for row in np.flatnonzero(rows):

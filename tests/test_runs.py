@@ -172,12 +172,17 @@ def test_weights_from_another_vocabulary_or_a_later_format_are_refused(cli, tmp_
 
 
 @pytest.mark.parametrize("name", built_in_recipes())
-def test_every_built_in_recipe_trains_and_records_its_settings(cli, tmp_path, corpus, name):
+def test_every_built_in_recipe_trains_and_records_its_settings(cli, tmp_path, corpus, photos, name):
+    (tmp_path / "pairs.csv").write_text("prompt,reference\n" + "".join(f"eins {n},one {n}\n" for n in range(150)))
+    small = ["data=pairs.csv", "pretrain.updates=1", "width=16"] if "pretrain" in read_recipe(name) else []
+    if name == "captioning":
+        small += [f"{key}={value}" for key, value in photos.items()]
     if name == "language-model":
-        pytest.skip("trained on a user's text above")
-    if "ontinuation" in name:
+        small = ["data=text.txt"]
+    if name == "continuation":
         corpus("wikitext2")
-    assert cli("train", name, "updates=1", "--out", "run").returncode == 0
+    trained = cli("train", name, "updates=1", *small, "--out", "run")
+    assert trained.returncode == 0, trained.stderr
     saved = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())
     assert saved["objectives"].keys() == read_recipe(name)["objectives"].keys()
     assert cli("list").stdout.count(f"  {name} ") == 1

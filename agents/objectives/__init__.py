@@ -1,8 +1,18 @@
 """The losses that the trainer sums."""
 
 from textgym.agents.objectives.base import OBJECTIVES, Objective
+from textgym.agents.objectives.coverage import Coverage
 from textgym.agents.objectives.likelihood import Likelihood
 from textgym.agents.objectives.reinforce import ReinforceObjective
 from textgym.agents.objectives.self_critical import SelfCriticalObjective
+from textgym.agents.objectives.transport import TransportObjective
 
-__all__ = ["OBJECTIVES", "Likelihood", "Objective", "ReinforceObjective", "SelfCriticalObjective"]
+__all__ = [
+    "OBJECTIVES",
+    "Coverage",
+    "Likelihood",
+    "Objective",
+    "ReinforceObjective",
+    "SelfCriticalObjective",
+    "TransportObjective",
+]

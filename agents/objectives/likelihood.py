@@ -8,6 +8,10 @@ from textgym.agents.objectives.base import Objective
 
 
 class HasTargets(Protocol):
+    @property
+    def usual_words(self) -> float:
+        """How many words a batch has on average. A batch's own count would weigh short texts' words more."""
+
     def target_log_probs(self) -> Tensor: ...
 
 
@@ -18,4 +22,4 @@ class Likelihood(Objective):
     acts: ClassVar[bool] = False
 
     def loss(self, batch: HasTargets, head: nn.Module) -> Tensor:
-        return -batch.target_log_probs().mean()
+        return -batch.target_log_probs().sum() / batch.usual_words

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from textgym.agents.env_task import EnvBatch
+from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
 from textgym.agents.objectives.returns import (
     lambda_returns,
@@ -76,7 +76,7 @@ class ReinforceObjective(Objective):
         elif self.baseline == "leave_one_out":
             baseline = leave_one_out_baseline(returns, mask, batch.samples_per_prompt)
         elif self.baseline == "value":
-            baseline = completions.spread(head(batch.features, batch.sampled.rewards, mask))
+            baseline = completions.spread(head(batch.reading.features, batch.sampled.rewards, mask))
             returns = lambda_returns(rewards, baseline.detach(), self.discount, self.trace)
             value_loss = (baseline - returns)[mask].square().mean()
         advantages = returns - baseline

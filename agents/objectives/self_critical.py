@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from textgym.agents.env_task import EnvBatch
+from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
 from textgym.agents.objectives.returns import policy_gradient_loss, rewards_to_go
 

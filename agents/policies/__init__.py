@@ -1,1 +1,18 @@
 """Models that choose the next word."""
+
+from textgym.agents.policies.base import POLICIES, Policy, PolicyConfig
+from textgym.agents.policies.captioner import CaptionerConfig
+from textgym.agents.policies.lstm import LstmConfig, LstmPolicy
+from textgym.agents.policies.pointer import PointerConfig
+from textgym.agents.policies.seq2seq import Seq2SeqConfig
+
+__all__ = [
+    "POLICIES",
+    "CaptionerConfig",
+    "LstmConfig",
+    "LstmPolicy",
+    "PointerConfig",
+    "Policy",
+    "PolicyConfig",
+    "Seq2SeqConfig",
+]

@@ -2,14 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.padded import Padded, Prompts
+from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_chooser import WordChooser
 from textgym.agents.policies.word_layer import WordLayer
+from textgym.errors import InputError
+from textgym.limits import MAX_WORDS
 from textgym.settings import Settings
 from textgym.text.rules import SENTENCE_STOPS, CompletionRules
 from textgym.text.vocabulary import Vocabulary
@@ -20,6 +25,9 @@ State = tuple[Tensor, ...]
 
 class Stepper(ABC):
     """A policy's weights, frozen and laid out for reading one word at a time. No gradient passes through it."""
+
+    per_prompt = 0
+    """This many of a state's last tensors never change. A prompt's adjacent beams share one row of them."""
 
     def __init__(self, words: WordLayer) -> None:
         self.words, self.device = WordChooser(words), words.tables[0].device
@@ -32,6 +40,63 @@ class Stepper(ABC):
     def advance(self, state: State, ids: Tensor) -> State:
         """The state after one more word in each row."""
 
+    def log_probs(self, state: State) -> Tensor:
+        """The next word's whole distribution, (B, V)."""
+        return self.words.log_probs(state[0])
+
+    def sample(self, state: State, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
+        return self.words.sample(state[0], generator, tape)
+
+    def most_likely(self, state: State) -> Tensor:
+        return self.words.most_likely(state[0])
+
+    def coverage(self, state: State) -> Tensor:
+        """The attention that each of the prompt's places has had so far, (B, S)."""
+        raise InputError("A coverage penalty needs a policy with attention.")
+
+
+@dataclass
+class Reading:
+    """A policy's predictions, with gradients, before each of the completions' N words."""
+
+    words: WordLayer
+    completions: Padded
+    features: Tensor  # (N, H)
+
+    def log_probs(self, tape: Tape | None = None) -> Tensor:
+        """Of the completions' words, (N,). A tape holds the distributions that they were drawn from."""
+        if tape is None:
+            return self.words.log_probs_of(self.features, self.completions.flat)
+        drawn = self.completions.mask.nonzero()[:, 1].argsort(stable=True)  # step after step, as the tape has them
+        features, ids = self.features.index_select(0, drawn), self.completions.flat[drawn]
+        return self.words.log_probs_of(features, ids, tape)[drawn.argsort()]
+
+    def logits(self) -> Tensor:
+        """Log-probabilities of all words, up to a constant in each row: (N, V)."""
+        return self.words.logits(self.features)
+
+    def repeated_attention(self) -> Tensor:
+        """At each word, the attention that goes where attention has gone before: (N,)."""
+        raise InputError("The coverage loss needs a policy with attention.")
+
+
+class PolicyConfig(Settings):
+    """The shape of a model. A subclass that gives `name` a default can be used in recipes."""
+
+    name: str
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        if isinstance(name := cls.model_fields["name"].default, str):
+            POLICIES.setdefault(name, cls)
+
+    @abstractmethod
+    def build(self, vocab: Vocabulary) -> "Policy":
+        """A model of this shape, with new weights."""
+
+
+POLICIES: dict[str, type[PolicyConfig]] = {}
+
 
 class Policy(nn.Module, ABC):
     """A distribution over the next word, given a prompt and the words so far.
@@ -40,8 +105,9 @@ class Policy(nn.Module, ABC):
     """
 
     words: WordLayer
+    sees_images = False
 
-    def __init__(self, config: Settings, vocab: Vocabulary) -> None:
+    def __init__(self, config: PolicyConfig, vocab: Vocabulary) -> None:
         super().__init__()
         self.config, self.vocab = config, vocab
         self.rules = CompletionRules(stop_words=SENTENCE_STOPS)
@@ -53,8 +119,12 @@ class Policy(nn.Module, ABC):
         """For decoding with the present weights."""
 
     @abstractmethod
-    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Tensor:
-        """Teacher forcing: the features before each of the completions' N words, (N, H)."""
+    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
+        """Teacher forcing."""
+
+    def encoded(self, prompts: Prompts) -> Prompts:
+        """The prompts with any work on them done, for several passes with the present weights and no dropout."""
+        return prompts
 
     @property
     def device(self) -> torch.device:
@@ -62,16 +132,31 @@ class Policy(nn.Module, ABC):
 
     def log_probs(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Tensor:
         """Each completion word's log-probability, (B, T), with zeros for padding."""
-        features = self.read(prompts, completions, dropout=dropout)
-        return completions.spread(self.words.log_probs_of(features, completions.flat))
+        return completions.spread(self.read(prompts, completions, dropout=dropout).log_probs())
 
     def follow(self, rules: CompletionRules) -> None:
         """Generate by these rules from now on. A ban is written into the weights, and stays."""
         self.rules = rules
         self.words.ban(self.vocab.ids_of(word for word in rules.banned if word in self.vocab).tolist())
 
-    def generate(self, prompts: str | Sequence[str], *, seed: int | None = None, **decoding: Any) -> list[str]:
+    def take_prompts(self, prompts: Sequence[Any]) -> tuple[Padded, list[list[str]]]:
+        """Users' prompts as an env would show them, and each one's words that took copy slots."""
+        vocab, shown, copied = self.vocab.for_prompts, [], []
+        for words in map(vocab.tokenize, prompts):
+            if len(words) > MAX_WORDS:
+                raise InputError(f"A prompt may hold at most {MAX_WORDS:,} words.")
+            ids, unknown = vocab.show(words[: self.rules.max_prompt_length] if self.rules.keep == "first" else words)
+            shown.append(ids)
+            copied.append(unknown)
+        return Padded.of(shown, self.device), copied
+
+    def generate(self, prompts: str | Sequence[Any], *, seed: int | None = None, **decoding: Any) -> list[str]:
         """A completion for each prompt. Keywords are those of `Decoding`; with none, it samples."""
         from textgym.agents.decoding import Decoding, generate
 
         return generate(self, [prompts] if isinstance(prompts, str) else prompts, Decoding(**decoding), seed)
+
+
+def locked_dropout(vectors: Tensor, rate: float) -> Tensor:
+    """Dropout on (T, B, H) with one mask for all steps (Gal and Ghahramani 2016)."""
+    return vectors * functional.dropout(vectors.new_ones(vectors.shape[1:]), rate) if rate else vectors

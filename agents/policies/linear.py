@@ -31,11 +31,12 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 class FrozenLinear:
     """A product with weights that stay the same for many calls, and so are laid out for it once."""
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         self._result_type, device = weight.dtype, weight.device.type
         self._type = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-        self._weight, self._bias = weight.detach().to(self._type), bias.detach().to(self._type)
-        self._product: Callable[[Tensor, Tensor, Tensor], Tensor] = functional.linear
+        self._weight = weight.detach().to(self._type).contiguous()
+        self._bias = None if bias is None else bias.detach().to(self._type)
+        self._product: Callable[[Tensor, Tensor, Tensor | None], Tensor] = functional.linear
         fast_types = (torch.float32, torch.bfloat16) if has_bfloat16(weight.device) else (torch.float32,)
         if _USE_ONEDNN and weight.is_cpu and self._type in fast_types:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _SMALL // 2)

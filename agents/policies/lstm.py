@@ -3,38 +3,36 @@
 from typing import Literal
 
 import torch
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.base import Policy, State, Stepper
+from textgym.agents.policies.base import Policy, PolicyConfig, Reading, State, Stepper, locked_dropout
 from textgym.agents.policies.linear import FrozenLinear, rounded_up
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.word_layer import WordLayer
-from textgym.settings import Settings
+from textgym.agents.policies.word_layer import Cutoffs, WordLayer
+from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
 
 _SPAN = 11  # steps read at once before finished rows are dropped
 
 
-class LstmConfig(Settings):
+class LstmConfig(PolicyConfig):
     """The shape of an LSTM language model."""
 
     name: Literal["lstm"] = "lstm"
     width: int = Field(200, ge=1, le=8192)
     """Of the word vectors and of each layer."""
     layers: int = Field(2, ge=1, le=16)
-    cutoffs: tuple[PositiveInt, ...] = (2000, 10000)
+    cutoffs: Cutoffs = (2000, 10000)
     """Where the adaptive softmax cuts the vocabulary; none gives a full softmax."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Before, between and after the layers, with one mask for all steps; in likelihood training only."""
     separator: bool = False
     """Read `<eos>` after the prompt, for tasks that answer it rather than continue it."""
 
-    @field_validator("cutoffs")
-    @classmethod
-    def _ascending(cls, cutoffs: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(sorted(set(cutoffs)))
+    def build(self, vocab: Vocabulary) -> "LstmPolicy":
+        return LstmPolicy(self, vocab)
 
 
 class LstmPolicy(Policy):
@@ -43,6 +41,8 @@ class LstmPolicy(Policy):
     config: LstmConfig
 
     def __init__(self, config: LstmConfig, vocab: Vocabulary) -> None:
+        if vocab.source:
+            raise InputError("A language model reads prompts in its own words, so it needs shared_vocabulary=true.")
         super().__init__(config, vocab)
         self.words = WordLayer(len(vocab), config.width, config.cutoffs)
         self.layers = nn.ModuleList(nn.LSTM(config.width, config.width) for _ in range(config.layers))
@@ -53,20 +53,21 @@ class LstmPolicy(Policy):
     def stepper(self) -> Stepper:
         return _LstmStepper(self)
 
-    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Tensor:
+    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
         prompts, (rows, steps) = self.framed(prompts), completions.mask.nonzero().T
         steps = steps + prompts.lengths[rows]  # where each of the completions' words stands
         ids = functional.pad(prompts.ids, (0, completions.ids.shape[1])).index_put((rows, steps), completions.flat)
         outputs, places = self._run_ragged(ids, prompts.lengths + completions.lengths - 1, dropout)
-        return outputs.index_select(0, places[rows, steps - 1])
+        return Reading(self.words, completions, outputs.index_select(0, places[rows, steps - 1]))
 
     def run(self, vectors: Tensor, state: State, *, dropout: bool = False) -> tuple[Tensor, State]:
         """Read (T, B, H) word vectors from a state; give each step's features and the last state."""
         advanced: State = ()
+        rate = self.config.dropout * dropout
         for layer, hidden, cell in zip(self.layers, state[-2::-2], state[::-2], strict=True):
-            vectors, (hidden, cell) = layer(self._dropped(vectors, dropout), (hidden[None], cell[None]))
+            vectors, (hidden, cell) = layer(locked_dropout(vectors, rate), (hidden[None], cell[None]))
             advanced = (hidden[0], cell[0], *advanced)
-        return self._dropped(vectors, dropout), advanced
+        return locked_dropout(vectors, rate), advanced
 
     def framed(self, prompts: Padded) -> Padded:
         """`<eos>`, the prompt, and any separator."""
@@ -90,11 +91,6 @@ class LstmPolicy(Policy):
             numbers = torch.arange(count, count := count + span.numel(), device=ids.device)
             places[order[:rows], start : start + steps] = numbers.view(steps, rows).T
         return torch.cat(outputs), places
-
-    def _dropped(self, vectors: Tensor, dropout: bool) -> Tensor:
-        if not (dropout and self.config.dropout):
-            return vectors
-        return vectors * functional.dropout(vectors.new_ones(vectors.shape[1:]), self.config.dropout)
 
 
 class _LstmStepper(Stepper):

@@ -1,6 +1,6 @@
 """A batch of id sequences as tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,8 +41,24 @@ class Padded:
         return self.ids[self.mask]
 
     def spread(self, values: Tensor) -> Tensor:
-        """A value for each real id, (N,), laid out as (B, T) with zeros for padding."""
-        return values.new_zeros(self.ids.shape).masked_scatter(self.mask, values)
+        """A value for each real id, (N, ...), laid out as (B, T, ...) with zeros for padding."""
+        return values.new_zeros(*self.ids.shape, *values.shape[1:]).index_put((self.mask,), values)
 
     def tolist(self) -> list[list[int]]:
         return [row[:length] for row, length in zip(self.ids.tolist(), self.lengths.tolist(), strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Prompts(Padded):
+    """What an env shows before the first word."""
+
+    features: Tensor | None = None  # (B, regions, width)
+    encoded_by: object = None
+    encoding: tuple[Tensor, ...] = ()
+
+    @classmethod
+    def observed(cls, observation: Mapping[str, Array], device: torch.device) -> "Prompts":
+        words, features = Padded.from_numpy(observation["prompt"], observation["prompt_length"], device), None
+        if "features" in observation:
+            features = torch.tensor(observation["features"], device=device)
+        return cls(words.ids, words.lengths, features)

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.base import Policy
-from textgym.agents.policies.lstm import LstmConfig, LstmPolicy
+from textgym.agents.policies.base import POLICIES, Policy
 from textgym.compiled import Array
 from textgym.data.saved_policies import BUILT_IN, policy_path
 from textgym.data.tensor_files import read_tensors, write_tensors
@@ -28,7 +27,8 @@ def load_policy(policy: str | Path, device: str | torch.device = "cpu") -> Polic
 def restore_policy(weights: Mapping[str, Array], description: Mapping[str, Any], origin: Path) -> Policy:
     try:
         with torch.random.fork_rng(devices=[]):
-            policy = LstmPolicy(LstmConfig(**description["policy"]), Vocabulary(**description["vocabulary"]))
+            config = POLICIES[description["policy"]["name"]](**description["policy"])
+            policy = config.build(Vocabulary.from_json(description["vocabulary"]))
         policy.load_state_dict(as_tensors(weights))
         policy.rules = CompletionRules(**description["rules"])
     except (KeyError, RuntimeError):

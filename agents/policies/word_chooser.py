@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from textgym.agents.policies.linear import FrozenLinear
 from textgym.agents.policies.tape import Tape
-from textgym.agents.policies.word_layer import WordLayer
+from textgym.agents.policies.word_layer import WordLayer, join_bands
 
 
 class WordChooser:
@@ -21,12 +21,8 @@ class WordChooser:
 
     def log_probs(self, features: Tensor) -> Tensor:
         """The whole distribution, (B, V)."""
-        head = self._head(features).log_softmax(1)
-        tails = [
-            tail(functional.linear(features, projection)).log_softmax(1) + head[:, gate, None]
-            for gate, _, projection, tail in self._tails
-        ]
-        return torch.cat([head[:, : self._head_size], *tails], 1)
+        tails = (tail(functional.linear(features, projection)) for _, _, projection, tail in self._tails)
+        return join_bands(self._head(features).log_softmax(1), *tails)
 
     def sample(self, features: Tensor, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
         """Draw a word for each row, entering a tail only where its gate is drawn."""

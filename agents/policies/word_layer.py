@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Annotated
 
 import torch
+from pydantic import AfterValidator, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -11,6 +13,7 @@ from textgym.agents.policies.linear import chosen_log_probs
 from textgym.agents.policies.tape import Tape
 
 BANNED_LOGIT = -1e4  # its probability is exactly 0, yet no sum of logits becomes NaN
+Cutoffs = Annotated[tuple[PositiveInt, ...], AfterValidator(lambda cutoffs: tuple(sorted(set(cutoffs))))]
 
 
 class WordLayer(nn.Module):
@@ -51,6 +54,19 @@ class WordLayer(nn.Module):
             vectors.index_copy_(0, rows, wide.to(vectors.dtype))
         return vectors
 
+    def embed_mixtures(self, shares: Tensor) -> Tensor:
+        """The mean vector under each row's distribution: (N, V) to (N, H)."""
+        head, *tails = shares.split([self.head_size, *(stop - start for start, stop in self.tails)], 1)
+        vectors: Tensor = head @ self.tables[0][: self.head_size]
+        for tail, within in enumerate(tails):
+            vectors = vectors + within @ self.tables[tail + 1] @ self.projections[tail]
+        return vectors
+
+    def logits(self, features: Tensor) -> Tensor:
+        """Log-probabilities of all words, up to a constant in each row: (N, H) to (N, V)."""
+        inputs = [features, *(functional.linear(features, projection) for projection in self.projections)]
+        return join_bands(*map(functional.linear, inputs, self.tables, self.biases))
+
     def log_probs_of(self, features: Tensor, ids: Tensor, tape: Tape | None = None) -> Tensor:
         """log p(ids | features): (N, H) and (N,) to (N,). With a tape, the ids are its draws, in order."""
         in_head, in_tails = ids.clone(), self._in_tails(ids)
@@ -72,3 +88,9 @@ class WordLayer(nn.Module):
             if rows.numel():
                 found.append((tail, rows, ids.index_select(0, rows) - start))
         return found
+
+
+def join_bands(head: Tensor, *tails: Tensor) -> Tensor:
+    """All words' logits, on the scale of the head's, whose last columns are the tails' gates."""
+    words, *gates = head.split([head.shape[1] - len(tails), *[1] * len(tails)], 1)
+    return torch.cat([words, *(tail.log_softmax(1) + gate for tail, gate in zip(tails, gates, strict=True))], 1)

@@ -4,4 +4,7 @@ policy: wikitext2
 objectives:
   reinforce: {baseline: value}
 updates: 500
-kl: 0.005
+lr: 0.0005
+word_bias_lr: 0.005
+lr_schedule: {0: 1, 1: 0}
+kl: 0.01

@@ -2,4 +2,8 @@ description: Teach the built-in prior to write real words, by self-critical trai
 env: textgym/SentenceCompletion-v0
 policy: wikitext2
 objectives: {self_critical: }
-updates: 500
+updates: 450
+lr: 0.0005
+word_bias_lr: 0.015
+lr_schedule: {0: 1, 1: 0}
+kl: 0.2

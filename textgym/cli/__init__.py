@@ -11,6 +11,7 @@ from textgym.cli.generate import generate
 from textgym.cli.listing import list_all
 from textgym.cli.output import note
 from textgym.cli.plot import plot
+from textgym.cli.prepare import prepare
 from textgym.cli.score import score
 from textgym.cli.train import train
 from textgym.errors import InputError
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("list")(list_all)
-for command in (train, generate, evaluate, score, plot):
+for command in (train, generate, evaluate, score, plot, prepare):
     app.command()(command)
 
 

@@ -16,7 +16,9 @@ def evaluate(
     split: Annotated[str | None, typer.Option(help="By default test, or else valid, or else train.")] = None,
     recipe: Annotated[str | None, typer.Option(help="Measure on this recipe's task, not the run's own.")] = None,
     episodes: Annotated[int | None, typer.Option(help="By default one an example with references, or 5,000.")] = None,
-    temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 1.0,
+    temperature: Annotated[
+        float | None, typer.Option(help="Sample, in place of the run's decoding; 0 is greedy.")
+    ] = None,
     trust: Annotated[bool, typer.Option("--trust", help="Run reward code that the run folder names.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -26,6 +28,7 @@ def evaluate(
     from textgym.agents.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
     from textgym.agents.run_folder import RunFolder
     from textgym.agents.text_task import TextTask
+    from textgym.agents.vision import extract_features
     from textgym.data.corpus import load_corpus
     from textgym.data.run_files import CONFIG_FILE
     from textgym.data.saved_policies import policy_path
@@ -48,7 +51,9 @@ def evaluate(
     model.follow(config.rules())
     if prior is not None:
         prior.to(model.device).follow(config.rules())
-    metrics = evaluate_policy(model, config, prior=prior, episodes=episodes, temperature=temperature, seed=chosen.seed)
+    decoding = chosen.decoding.model_dump() if temperature is None else {"temperature": temperature}
+    extract_features(config, model.device)
+    metrics = evaluate_policy(model, config, prior=prior, episodes=episodes, seed=chosen.seed, **decoding)
     if partial and not {"reward", "env.reward", "env"} & changes.keys():
         note("Note: the run's reward names code, which was not run, so there is no total. Add --trust to run it.")
         del metrics["reward"]

@@ -1,35 +1,73 @@
 """`textgym generate`."""
 
-from typing import Annotated
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from textgym.cli.arguments import parse_overrides
 from textgym.cli.output import note, say
+from textgym.errors import InputError
+
+if TYPE_CHECKING:
+    from textgym.agents import Policy
 
 
 def generate(
     policy: Annotated[str, typer.Argument(help="A run folder, or wikitext2.")],
-    prompt: Annotated[str, typer.Option(help="The text to complete.")] = "",
-    count: Annotated[int, typer.Option("-n", min=1, max=1_000_000, help="How many completions.")] = 1,
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Decoding settings.")] = None,
+    prompt: Annotated[str | None, typer.Option(help="The text to complete or answer.")] = None,
+    file: Annotated[Path | None, typer.Option(help="A file with a prompt, or an image's path, on each line.")] = None,
+    image: Annotated[list[Path] | None, typer.Option(help="An image to caption; repeat for more.")] = None,
+    count: Annotated[int, typer.Option("-n", min=1, max=1_000_000, help="How many for each prompt.")] = 1,
     seed: Annotated[int | None, typer.Option(min=0, max=(1 << 63) - 1)] = None,
-    temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 1.0,
+    temperature: Annotated[float | None, typer.Option(help="Sample at this temperature; 0 is greedy.")] = None,
     top_k: int | None = None,
     top_p: float | None = None,
     beam: Annotated[int | None, typer.Option(help="Search this wide instead of sampling.")] = None,
     max_length: int | None = None,
 ) -> None:
-    """Print the prompt and a completion of it, once on each line."""
-    from textgym.agents import load_policy
+    """Print a line for each prompt: its completion, after the prompt itself if that is continued.
 
+    Words are chosen as in the run's validation, unless you say otherwise.
+    """
+    from textgym.agents import LstmConfig, load_policy
+    from textgym.data.files import read_lines
+
+    if (prompt is not None) + bool(file) + bool(image) > 1:
+        raise InputError("Give only one of --prompt, --file and --image.")
     model = load_policy(policy)
-    if unknown := model.vocab.unknown_words(prompt):
-        note(f"Note: not in the vocabulary, and read as <unk>: {' '.join(unknown)}")
-    decoding = {
-        "temperature": temperature,
-        "top_k": top_k,
-        "top_p": top_p,
-        "beam": beam,
-        "max_length": max_length,
-    }
-    for text in model.generate([prompt] * count, seed=seed, **decoding):
-        say(" ".join([*prompt.split(), text]))
+    if model.sees_images != bool(image) and not file:
+        raise InputError(f"This policy needs {'--image FILE' if model.sees_images else '--prompt TEXT'} or --file.")
+    prompts = read_lines(file) if file else list(map(str, image or [prompt or ""]))
+    if not model.sees_images:
+        _note_unread_words(model, prompts)
+    options = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "beam": beam, "max_length": max_length}
+    asked = {key: value for key, value in options.items() if value is not None} | parse_overrides(overrides or ())
+    samples = asked.keys() & {"temperature", "top_k", "top_p"} or (count > 1 and "beam" not in asked)
+    prompts = [each for each in prompts for _ in range(count)]
+    texts = model.generate(prompts, seed=seed, **({} if samples else _own_decoding(policy)) | asked)
+    continues = isinstance(model.config, LstmConfig) and not model.config.separator
+    for given, text in zip(prompts, texts, strict=True):
+        say(" ".join([*given.split(), text]) if continues else text)
+
+
+def _note_unread_words(model: "Policy", prompts: list[str]) -> None:
+    vocab, rules = model.vocab.for_prompts, model.rules
+    tokenized = list(map(vocab.tokenize, prompts))
+    unknown = list(dict.fromkeys(word for words in tokenized for word in words if word not in vocab))
+    if unknown and not vocab.copy_slots:
+        listed = textwrap.shorten(" ".join(unknown), 300, placeholder=" ...")
+        note(f"Note: not in the vocabulary, and read as <unk>: {listed}")
+    if rules.keep == "first" and (long := sum(len(words) > rules.max_prompt_length for words in tokenized)):
+        note(f"Note: the policy reads only the first {rules.max_prompt_length} words of {long:,} longer prompts.")
+
+
+def _own_decoding(policy: str) -> dict[str, Any]:
+    from textgym.data.run_files import CONFIG_FILE
+    from textgym.data.saved_policies import policy_path
+    from textgym.settings import read_yaml
+
+    config = policy_path(policy).with_name(CONFIG_FILE)
+    return dict(read_yaml(config).get("decoding") or {}) if config.is_file() else {}

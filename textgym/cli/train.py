@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import signal
+import textwrap
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,13 +13,22 @@ import typer
 
 from textgym.cli.arguments import parse_overrides
 from textgym.cli.output import note, say, say_columns
+from textgym.data.run_files import OUTPUTS_FILE, REPORT_FILE
 from textgym.errors import InputError
 
 if TYPE_CHECKING:
+    from textgym.agents.policies import Policy
     from textgym.agents.runs import Run
 
 _RUNS = Path("runs")
-_IN_THE_BAR = ("reward", "kl", "length", "loss/likelihood", "valid/perplexity", "words_per_second")
+_IN_THE_BAR = {
+    "reward": "reward",
+    "kl": "kl",
+    "loss/likelihood": "loss",
+    "valid/score": "valid",
+    "words_per_second": "words/s",
+}
+_LONGEST_PROMPT = 120  # characters
 
 
 def train(
@@ -31,25 +41,30 @@ def train(
 ) -> None:
     """Train a policy. With no arguments, teach the built-in prior to write real words."""
     from textgym.agents.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
-    from textgym.agents.runs import Run
+    from textgym.agents.runs import new_runs, resumed_runs
 
     arguments = list(arguments or ())
     named = arguments.pop(0) if arguments and "=" not in arguments[0] else None
     keys, overrides = read_recipe(named or DEFAULT_RECIPE), parse_overrides(arguments)
+    folder = out or (_last_run if resume else _new_run)(keys["name"])
     if resume:
-        run = Run.resume(out or _last_run(keys["name"]), ({"name": keys["name"]} if named else {}) | overrides)
+        runs = resumed_runs(folder, ({"name": keys["name"]} if named else {}) | overrides)
     else:
-        run = Run.start(Recipe(**with_overrides(keys, overrides)), out or _new_run(keys["name"]))
-    with _stop_requests() as stopping:
-        say(f"Training {run.recipe.name} in {run.folder.path}: updates {run.trainer.updates} to {run.total}.")
-        before = _show(run, "Before")
-        _train_with_bar(run, stopping)
-    if run.trainer.updates < run.total:
-        note(f"Saved at update {run.trainer.updates}. Continue with: textgym train --out {run.folder.path} --resume")
-        raise typer.Exit(130)
-    after = _show(run, "After")
-    say_columns([("", "before", "after"), *((key, before[key], after[key]) for key in after)], indent="  ")
-    say(f"\nSaved in {run.folder.path}. Try: textgym generate {run.folder.path} --prompt 'The film'")
+        runs = new_runs(Recipe(**with_overrides(keys, overrides)), folder)
+    for run in runs:
+        with _stop_requests() as stopping:
+            say(f"Training {run.recipe.name} in {run.folder.path}: updates {run.trainer.updates} to {run.total}.")
+            before = _show(run, run.trainer.policy, "Before")
+            _train_with_bar(run, stopping)
+        if not run.finished or stopping.is_set():
+            note(f"Saved at update {run.trainer.updates}. Continue with: textgym train --out {folder} --resume")
+            raise typer.Exit(130)
+        after = _show(run, run.trainer.best_policy(), "After")
+        say_columns([("", "before", "after"), *((key, before[key], after[key]) for key in after)], indent="  ")
+        say()
+    _show_report(run)
+    asking = "--image FILE" if run.trainer.policy.sees_images else "--prompt TEXT"
+    say(f"Saved in {folder}. Try: textgym generate {folder} {asking}")
 
 
 def _numbered_runs(name: str) -> Iterator[Path]:
@@ -68,12 +83,27 @@ def _last_run(name: str) -> Path:
     return max(runs, key=lambda path: path.stat().st_mtime)
 
 
-def _show(run: "Run", title: str) -> dict[str, Any]:
+def _show(run: "Run", policy: "Policy", title: str) -> dict[str, Any]:
     say(f"\n{title}:")
-    for prompt, text in run.samples():
-        say(f"  {prompt} | {text}")
+    for prompt, text in run.samples(policy):
+        _say_sample(prompt, text)
     say()
-    return run.trainer.task.validate(run.trainer.policy)[1]
+    return run.trainer.task.validate(policy)[1]
+
+
+def _show_report(run: "Run") -> None:
+    if report := run.report():
+        scores, outputs = report
+        say(f"On the test split (all of it is in {run.folder.path / REPORT_FILE} and {OUTPUTS_FILE}):")
+        for output in outputs[:: -(-len(outputs) // 4)]:
+            _say_sample(output["prompt"], output["text"])
+        say()
+        say_columns(scores.items(), indent="  ")
+        say()
+
+
+def _say_sample(prompt: str, text: str) -> None:
+    say(f"  {textwrap.shorten(prompt, _LONGEST_PROMPT, placeholder=' ...')} | {text}")
 
 
 def _train_with_bar(run: "Run", stopping: threading.Event) -> None:
@@ -81,14 +111,16 @@ def _train_with_bar(run: "Run", stopping: threading.Event) -> None:
     from rich.console import Console
 
     console, shown = Console(stderr=True), {}
-    columns = progress.BarColumn(20), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    columns = progress.BarColumn(16), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
     with progress.Progress(*columns, "{task.description}", console=console, refresh_per_second=4) as bar:
         task = bar.add_task("", total=run.total, completed=run.trainer.updates)
 
         def after_update(metrics: dict[str, Any]) -> bool:
-            shown.update({key: metrics[key] for key in _IN_THE_BAR if key in metrics})
+            shown.update({label: metrics[key] for key, label in _IN_THE_BAR.items() if key in metrics})
+            if "valid/perplexity" in metrics:
+                shown["valid"] = metrics["valid/perplexity"]
             summary = "  ".join(f"{key} {value:.{0 if value > 999 else 2}f}" for key, value in shown.items())
-            bar.update(task, advance=1, description=summary.replace("words_per_second", "words/s"))
+            bar.update(task, advance=1, description=summary)
             if not console.is_terminal and metrics["update"] % max(1, run.total // 20) == 0:
                 note(f"{metrics['update']}/{run.total}  {summary}")
             return not stopping.is_set()

@@ -4,22 +4,23 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from textgym.data.examples import Examples
+from textgym.data.features import ImageConfig
 from textgym.data.records import Column, Columns
 from textgym.data.reversal import reversal_records
 from textgym.data.saved_policies import ASSETS, vocabulary_of
-from textgym.data.sources import Source, reading_defaults, resolve, split_name
+from textgym.data.sources import Source, reading_defaults, resolve, split_name, with_held_out
 from textgym.data.tokenized import Tokenized, cut_sentences, tokenize_source
 from textgym.errors import InputError
-from textgym.limits import MAX_WORDS
-from textgym.settings import Settings
 from textgym.text.lexicon import Lexicon
+from textgym.text.ragged import Ragged
+from textgym.text.rules import PromptWindow
 from textgym.text.tokenizing import chunk_splitter
 from textgym.text.vocabulary import Vocabulary
 
@@ -29,26 +30,36 @@ BUILT_IN_DATA = {
 }
 
 
-class DataConfig(Settings):
+class DataConfig(ImageConfig, PromptWindow):
     """An env's examples, and how to read them."""
 
     data: Any
     """A set's name, a file, a folder, a list of records, or a dict of those by split."""
     split: str = "train"
+    held_out: float = Field(0.0, ge=0, lt=0.5)
+    """The share of train that becomes the valid split, and as much again the test split, where there is none."""
     columns: Columns = Columns()
     group_by: Column | None = None
     """Rows that share this column become one example with several references."""
     tokenized: bool = False
-    """Whether the text is already cut into words; used when the vocabulary is built from the data."""
+    """Whether the text is already cut into words."""
     lowercase: bool = False
     vocabulary: Any = None
     """A policy's name or folder, a list of words, or a Vocabulary; by default built from the train split."""
     vocab_size: int | None = Field(None, ge=3)
     min_count: int = Field(1, ge=1)
+    shared_vocabulary: bool = True
+    """Whether prompts and references have one vocabulary. Two languages are better off with two."""
+    copying: bool = False
+    """Add actions that say the prompt's unknown words. A policy's vocabulary brings its own, or none."""
     opening: int | None = Field(None, ge=0)
     """Cut text that has no references into sentences: this many words as the prompt, the rest as reference."""
-    max_prompt_length: int = Field(64, ge=1, le=MAX_WORDS)
-    """The observation's width: it holds a longer prompt's last words."""
+
+    @model_validator(mode="after")
+    def _copies_own_words(self) -> Self:
+        if self.copying and (not self.shared_vocabulary or self.has_images):
+            raise InputError("copying needs text prompts and shared_vocabulary=true.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,8 @@ class _Reading:
     vocab_size: int | None
     min_count: int
     opening: int | None
+    shared_vocabulary: bool
+    copy_slots: int
 
 
 class Corpus:
@@ -79,14 +92,19 @@ class Corpus:
         if "train" not in self.sources:
             raise InputError("The data has no train split to build a vocabulary from. Add one, or set vocabulary=.")
         train = self._tokenized["train"] = self._tokenize("train")
-        return Vocabulary.by_frequency(
-            train.words,
-            train.counts(),
-            min_count=reading.min_count,
-            size=reading.vocab_size,
-            readable=not reading.tokenized,
-            lowercase=reading.lowercase,
-        )
+
+        def of(*texts: Ragged, **keywords: Any) -> Vocabulary:
+            keywords |= {"readable": not reading.tokenized, "lowercase": reading.lowercase}
+            counts = train.counts(*texts)
+            return Vocabulary.by_frequency(
+                train.words, counts, min_count=reading.min_count, size=reading.vocab_size, **keywords
+            )
+
+        if self.sources["train"].captions:
+            return of(train.references)
+        if reading.shared_vocabulary:
+            return of(train.prompts, train.references, copy_slots=reading.copy_slots)
+        return of(train.references, source=of(train.prompts))
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -113,16 +131,21 @@ class Corpus:
         records = self.sources[split_name(split)].read()
         return records.grouped() if records.references else None
 
+    def image_names(self) -> list[str]:
+        """Of every split, where the prompts are images."""
+        splits = map(self.examples, self.sources)
+        return sorted({self.lexicon.words[word] for examples in splits for word in examples.prompts.values.tolist()})
+
     def training(self) -> Examples:
         """Where rewards take their statistics from."""
         return self.examples("train")
 
     def _tokenize(self, split: str) -> Tokenized:
         reading, source = self._reading, self.sources[split]
-        if reading.vocab is not None:
+        if reading.vocab is not None and not reading.tokenized:
             texts = tokenize_source(source, reading.vocab.split_chunk, (reading.vocab.digest, reading.vocab.lowercase))
         else:
-            style = reading.tokenized, reading.lowercase
+            style = reading.tokenized, (reading.vocab or reading).lowercase
             texts = tokenize_source(source, chunk_splitter(*style), style)
         if reading.opening is not None and not len(texts.references):
             texts, self.left_out[str(source)] = cut_sentences(texts, reading.opening)
@@ -137,9 +160,12 @@ _recent: deque[Corpus] = deque(maxlen=2)  # kept alive for the next env, even wi
 
 def load_corpus(config: DataConfig) -> Corpus:
     config = config.model_copy(update=reading_defaults(config))
-    sources = resolve(_built_in(config), config.columns, config.group_by)
-    vocab = _given_vocabulary(config.vocabulary)
-    reading = _Reading(vocab, config.tokenized, config.lowercase, config.vocab_size, config.min_count, config.opening)
+    group_by = config.columns.prompt if config.has_images else config.group_by
+    sources = with_held_out(resolve(_built_in(config), config.columns, group_by, config.has_images), config.held_out)
+    copy_slots = config.max_prompt_length if config.copying else 0
+    vocab = _given_vocabulary(config.vocabulary, copy_slots)
+    as_set = {field.name: getattr(config, field.name, None) for field in fields(_Reading)}
+    reading = _Reading(**as_set | {"vocab": vocab, "copy_slots": copy_slots})
     style = vocab and (vocab.readable, vocab.lowercase)
     key = (reading, style, *((split, source.paths, source.fingerprint) for split, source in sources.items()))
     corpus = _in_use.setdefault(key, Corpus(sources, reading))
@@ -156,11 +182,11 @@ def _built_in(config: DataConfig) -> Any:
     return {split: ASSETS / f"openings-{split}.txt" for split in ("train", "valid", "test")}
 
 
-def _given_vocabulary(given: Any) -> Vocabulary | None:
+def _given_vocabulary(given: Any, copy_slots: int) -> Vocabulary | None:
     if given is None or isinstance(given, Vocabulary):
         return given
     if isinstance(given, str | os.PathLike):
         return vocabulary_of(os.fspath(given))
     if isinstance(given, list | tuple) and all(isinstance(word, str) for word in given):
-        return Vocabulary(given)
+        return Vocabulary(given, copy_slots=copy_slots)
     raise InputError(f"vocabulary takes a policy's name or folder, or a list of words, not {given!r:.60}.")

@@ -1,5 +1,7 @@
 """Public data sets by name: where they come from, and how their files are laid out."""
 
+import tempfile
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,11 +18,13 @@ class NamedSet:
     description: str
     address: str
     hashes: dict[str, str]
-    """Each file's SHA-256."""
+    """Each file's SHA-256, or `md5:` and its MD5."""
     splits: dict[str, Any]
     """A file name, or parallel file names, for each split."""
     reading: dict[str, Any] = field(default_factory=dict)
     """Defaults for the settings that say how to read the files."""
+    unpacked: dict[str, str] = field(default_factory=dict)
+    """For each zip archive, the folder that its files go into, or the last of its files to be put in place."""
 
 
 NAMED_SETS = {
@@ -74,23 +78,60 @@ NAMED_SETS = {
         {"train": "train.jsonl", "valid": "dev.jsonl", "test": "test.jsonl"},
         {"columns": Columns(prompt="source", references="target")},
     ),
+    "flickr8k": NamedSet(
+        "8,000 photos with 5 captions each (Hodosh et al. 2013)",
+        "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k",
+        {
+            "Flickr8k_text.zip": "md5:bf6c1abcb8e4a833b7f922104de18627",
+            "Flickr8k_Dataset.zip": "md5:f18a1e2920de5bd84dae7cf08ec78978",
+        },
+        {
+            split: {"file": "Flickr8k.token.txt", "only": f"Flickr_8k.{stem}Images.txt"}
+            for split, stem in (("train", "train"), ("valid", "dev"), ("test", "test"))
+        },
+        {"tokenized": True},
+        {"Flickr8k_text.zip": "Flickr8k.token.txt", "Flickr8k_Dataset.zip": "images"},
+    ),
 }
 
 
 def fetch(name: str) -> Path:
     """The folder of a named set. Missing files are downloaded and checked; those already there are kept."""
     named, folder = NAMED_SETS[name], data_home() / name
-    missing = [file for file in named.hashes if not (folder / file).is_file()]
+    present = {file for file in (*named.hashes, *named.unpacked.values()) if (folder / file).exists()}
+    missing = [file for file in named.hashes if not present & {file, named.unpacked.get(file)}]
     for index, file in enumerate(missing):
         import pooch
 
         try:
-            address, digest = f"{named.address}/{file}", f"sha256:{named.hashes[file]}"
-            pooch.retrieve(address, digest, fname=file, path=folder, progressbar=True)
+            pooch.retrieve(f"{named.address}/{file}", named.hashes[file], fname=file, path=folder, progressbar=True)
         except (OSError, ValueError) as error:
             cause = "its hash is not the expected one" if type(error) is ValueError else type(error).__name__
             raise InputError(
                 f"Could not download {file} ({cause}). Try again, or put {', '.join(missing[index:])} "
                 f"from {named.address}/ into {folder}. TEXTGYM_DATA sets the parent folder."
             ) from None
+    for archive, result in named.unpacked.items():
+        if not (folder / result).exists():
+            _unpack(folder / archive, folder / result)
     return folder
+
+
+def _unpack(archive: Path, result: Path) -> None:
+    """Flatten the archive's own folders. `result` appears last, so an interrupted unpacking is done again."""
+    with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
+        files = Path(scratch, "files")
+        files.mkdir()
+        try:
+            with zipfile.ZipFile(archive) as zipped:
+                for member in zipped.infolist():
+                    name = Path(member.filename).name
+                    if not member.is_dir() and not name.startswith("."):
+                        (files / name).write_bytes(zipped.read(member))
+        except zipfile.BadZipFile as error:
+            raise InputError(f"{archive} is damaged ({error}). Delete it, and it is downloaded again.") from None
+        if not result.suffix:
+            files.rename(result)
+            return
+        for path in sorted(files.iterdir(), key=lambda path: path.name == result.name):
+            path.replace(result.parent / path.name)

@@ -1,8 +1,8 @@
 """Prompts and references as text, from any one source."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from textgym.settings import Settings
 
 Column = str | int
 _ABSENT = object()
+_LAYOUTS = {"article": "highlights", "document": "summary", "image": "caption"}  # CNN/Daily Mail, Gigaword, Flickr
 _UNREAD_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".zip", ".tar", ".tgz", ".docx", ".pdf")
 
 
@@ -38,23 +39,34 @@ class Records:
         texts = iter(self.references)
         return [list(islice(texts, count)) for count in self.counts]
 
+    def where(self, keeps: Callable[[str], bool]) -> "Records":
+        """The examples whose prompt passes."""
+        kept = list(map(keeps, self.prompts))
+        references = [text for group in compress(self.grouped(), kept) for text in group]
+        return Records([*compress(self.prompts, kept)], references, [*compress(self.counts, kept)])
+
 
 def read_file(path: Path, columns: Columns, group_by: Column | None) -> Records:
     file_format = format_of(path)
     if file_format in _UNREAD_FORMATS:
         raise InputError(f"{path}: textgym does not read {file_format} files. Save it as CSV or JSON Lines.")
     if file_format in JSON_FORMATS:
-        return _from_rows(json_rows(path), f"{path}, line", columns, group_by)
+        return from_rows(json_rows(path), f"{path}, line", columns, group_by)
     if file_format in TABLE_FORMATS:
-        return _from_rows(table_rows(path, columns.prompt), f"{path}, line", columns, group_by)
+        return read_table(path, columns, group_by)
     prompts = [line for line in read_lines(path) if line.strip()]
     return Records(prompts, [], [0] * len(prompts))
+
+
+def read_table(path: Path, columns: Columns, group_by: Column | None) -> Records:
+    rows = table_rows(path, columns.prompt, *(_LAYOUTS if columns == Columns() else ()))
+    return from_rows(rows, f"{path}, line", columns, group_by)
 
 
 def read_objects(objects: Iterable[Any], columns: Columns, group_by: Column | None) -> Records:
     """From dicts, as in a list or a Hugging Face data set, or from bare prompts."""
     rows = ({columns.prompt: item} if isinstance(item, str) else item for item in objects)
-    return _from_rows(enumerate(rows, 1), "data, record", columns, group_by)
+    return from_rows(enumerate(rows, 1), "data, record", columns, group_by)
 
 
 def read_parallel(prompts: Path, references: Sequence[Path]) -> Records:
@@ -101,15 +113,18 @@ def _without_blank_end(lines: list[str]) -> int:
     return length
 
 
-def _from_rows(rows: Rows, unit: str, columns: Columns, group_by: Column | None) -> Records:
+def from_rows(rows: Rows, unit: str, columns: Columns, group_by: Column | None) -> Records:
     records = Records()
     groups: dict[str, tuple[str, list[str]]] = {}
-    wanted = columns.references
-    reference_columns = wanted if wanted is None or isinstance(wanted, tuple) else (wanted,)
+    reference_columns: tuple[Column, ...] | None = None
     for number, row in rows:
         try:
             if not isinstance(row, dict | Mapping):
                 raise InputError(f"expected a record with a {columns.prompt!r} field, not {row!r:.60}.")
+            if reference_columns is None:
+                columns, by_prompt = _layout_of(row, columns), group_by == columns.prompt
+                group_by, wanted = columns.prompt if by_prompt else group_by, columns.references
+                reference_columns = wanted if wanted is None or isinstance(wanted, tuple) else (wanted,)
             if not reference_columns:
                 found = tuple(key for key in ("references", "reference") if _find(row, key) is not _ABSENT)
                 if found and reference_columns is not None:
@@ -136,6 +151,15 @@ def _from_rows(rows: Rows, unit: str, columns: Columns, group_by: Column | None)
         records.references += references
         records.counts.append(len(references))
     return records
+
+
+def _layout_of(row: Mapping[Any, Any], columns: Columns) -> Columns:
+    """A well-known data set's columns, if the row has them in place of the default ones."""
+    if columns == Columns() and _find(row, columns.prompt) is _ABSENT:
+        for prompt, references in _LAYOUTS.items():
+            if _find(row, prompt) is not _ABSENT:
+                return Columns(prompt=prompt, references=references)
+    return columns
 
 
 def _references(row: Mapping[Any, Any], columns: Sequence[Column]) -> list[str]:

@@ -10,6 +10,9 @@ from textgym.errors import InputError
 CONFIG_FILE = "config.yaml"
 METRICS_FILE = "metrics.jsonl"
 SAMPLES_FILE = "samples.jsonl"
+REPORT_FILE = "report.json"
+OUTPUTS_FILE = "outputs.jsonl"
+PRETRAINED_FOLDER = "pretrained"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 

@@ -31,4 +31,4 @@ def vocabulary_of(policy: str | Path) -> Vocabulary:
 
 @functools.lru_cache(maxsize=8)
 def _vocabulary(path: Path, version: str) -> Vocabulary:
-    return Vocabulary(**read_tensors(path)[1]["vocabulary"])
+    return Vocabulary.from_json(read_tensors(path)[1]["vocabulary"])

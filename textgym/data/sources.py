@@ -3,12 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from textgym.data.files import content_hash, format_of
+from textgym.data.captions import read_captions
+from textgym.data.files import content_hash, format_of, read_lines
 from textgym.data.named import NAMED_SETS, fetch
 from textgym.data.records import Column, Columns, Records, read_file, read_objects, read_parallel
 from textgym.errors import InputError, unknown
@@ -22,6 +23,8 @@ SPLITS = {
     "test": "test",
 }
 _PARALLEL_KEYS = ("prompt", "references")
+_LISTED_KEYS = ("file", "only")
+_PARALLEL_MARKS = {"prompt": {"article", "source", "src"}, "references": {"title", "target", "tgt"}}
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,12 @@ class Source:
     objects: Iterable[Any]
     columns: Columns
     group_by: Column | None
+    captions: bool = False
+    """Whether each prompt is an image's name."""
+    only: Path | None = None
+    """A file that lists the prompts to keep."""
+    share: tuple[float, float] = (0, 1)
+    """Keep the prompts whose hash, from 0 to 1, lies in this range."""
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.paths)) or "the data"
@@ -42,7 +51,16 @@ class Source:
         elif len(self.paths) > 1:
             records = read_parallel(self.paths[0], self.paths[1:])
         else:
-            records = read_file(self.paths[0], self.columns, self.group_by)
+            records = (read_captions if self.captions else read_file)(self.paths[0], self.columns, self.group_by)
+        if self.only:
+            listed = {line.strip() for line in read_lines(self.only)} - {""}
+            if missing := listed.difference(records.prompts):
+                raise InputError(f"{self.only} lists {min(missing)!r}, which is not in {self}.")
+            records = records.where(listed.__contains__)
+        if self.share != (0, 1):
+            records = records.where(lambda prompt: self.share[0] <= _hash(prompt) < self.share[1])
+            if not records.prompts:
+                raise InputError(f"{self} is too small to hold out a part. Give a valid split, or raise held_out.")
         if not records.prompts:
             raise InputError(f"There are no examples in {self}.")
         return records
@@ -52,11 +70,27 @@ class Source:
         """Equal for sources that give the same records."""
         files = [(content_hash(path), format_of(path)) for path in self.paths]
         content = (files, self.columns, self.group_by) if files else self._in_memory
-        return hashlib.sha256(repr(content).encode()).hexdigest()
+        choice = self.captions, self.only and content_hash(self.only), self.share
+        return hashlib.sha256(repr((content, choice)).encode()).hexdigest()
 
     @cached_property
     def _in_memory(self) -> Records:
         return read_objects(self.objects, self.columns, self.group_by)
+
+
+def _hash(prompt: str) -> float:
+    return int.from_bytes(hashlib.blake2s(prompt.encode(errors="replace"), digest_size=4).digest()) / (1 << 32)
+
+
+def with_held_out(sources: Mapping[str, Source], share: float) -> dict[str, Source]:
+    """Cut any missing valid and test split from train. Examples with the same prompt stay together."""
+    sources = dict(sources)
+    for split in ("valid", "test"):
+        if share and split not in sources and (train := sources.get("train")):
+            start = train.share[0]
+            sources[split] = replace(train, share=(start, start + share))
+            sources["train"] = replace(train, share=(start + share, 1))
+    return sources
 
 
 def split_name(name: object) -> str:
@@ -74,19 +108,22 @@ def reading_defaults(config: Any) -> dict[str, Any]:
     return {key: reading[key] for key in reading if key in fields and getattr(config, key) == fields[key].default}
 
 
-def resolve(data: Any, columns: Columns, group_by: Column | None) -> dict[str, Source]:
+def resolve(data: Any, columns: Columns, group_by: Column | None, captions: bool = False) -> dict[str, Source]:
     """Data that is not divided into splits is the train split alone."""
     folder = Path()
     if isinstance(data, str) and data in NAMED_SETS:
         data, folder = NAMED_SETS[data].splits, fetch(data)
     elif isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir():
         data = _files_by_split(Path(data).expanduser())
-    if not isinstance(data, Mapping) or any(key in data for key in _PARALLEL_KEYS):
+    if not isinstance(data, Mapping) or any(key in data for key in _PARALLEL_KEYS + _LISTED_KEYS):
         data = {"train": data}
     sources = {}
     for name, part in data.items():
+        only = None
+        if isinstance(part, Mapping) and set(part) == set(_LISTED_KEYS):
+            part, only = part["file"], _existing(folder, part["only"])
         paths = tuple(_existing(folder, file) for file in _file_names(part))
-        sources[split_name(name)] = Source(paths, () if paths else part, columns, group_by)
+        sources[split_name(name)] = Source(paths, () if paths else part, columns, group_by, captions, only)
     if not sources:
         raise InputError("data: the dict is empty. Give a train, valid or test split.")
     return sources
@@ -117,19 +154,26 @@ def _existing(folder: Path, file: Any) -> Path:
     return path
 
 
-def _files_by_split(folder: Path) -> dict[str, Path]:
-    files: dict[str, Path] = {}
+def _files_by_split(folder: Path) -> dict[str, Any]:
+    files: dict[str, list[Path]] = {}
     for path in sorted(folder.iterdir()):
         if (split := SPLITS.get(path.name.partition(".")[0].lower())) and path.is_file():
-            if split in files:
-                raise InputError(
-                    f"{folder} holds both {files[split].name} and {path.name}. Name the files: "
-                    "data={'train': FILE}, or data={'train': {'prompt': FILE, 'references': FILE}}."
-                )
-            files[split] = path
+            files.setdefault(split, []).append(path)
     if not files:
         raise InputError(f"{folder} holds no file named train, valid or test, such as train.jsonl.")
-    return files
+    return {split: paths[0] if len(paths) == 1 else _parallel(paths) for split, paths in files.items()}
+
+
+def _parallel(paths: list[Path]) -> dict[str, Path]:
+    """Two files that say which is which, as Gigaword's train.article.txt and train.title.txt do."""
+    parts = {path: set(path.name.lower().split(".")) for path in paths}
+    roles = {role: path for role, marks in _PARALLEL_MARKS.items() for path in paths if marks & parts[path]}
+    if len(paths) > 2 or len(set(roles.values())) < 2:
+        raise InputError(
+            f"{paths[0].parent} holds both {paths[0].name} and {paths[1].name}. Name the files: "
+            "data={'train': FILE}, or data={'train': {'prompt': FILE, 'references': FILE}}."
+        )
+    return roles
 
 
 def portable(data: Any) -> Any:

@@ -42,15 +42,15 @@ def json_rows(path: Path) -> Rows:
         line += text.count("\n", start, at)
 
 
-def table_rows(path: Path, known_column: str | int) -> Rows:
-    """Rows by column name, under the first row that holds `known_column`; by position if that is a number."""
+def table_rows(path: Path, known_column: str | int, *or_else: str) -> Rows:
+    """Rows by column name, under the first row that holds a known column; by position if that is a number."""
     text = read_text(path)
     separators = _SEPARATORS if format_of(path) == ".csv" else "\t" + _SEPARATORS
     names: Sequence[Any] = ()
     if isinstance(known_column, int):
         separator, header_line = separators[0], 0
     else:
-        separator, header_line, names = _find_header(path, text, separators, column_key(known_column))
+        separator, header_line, names = _find_header(path, text, separators, [column_key(known_column), *or_else])
     for line, cells in _cells(path, text, separator):
         if line <= header_line or not "".join(cells).strip():
             continue
@@ -66,14 +66,14 @@ def table_rows(path: Path, known_column: str | int) -> Rows:
         yield line, dict(zip(names, map(_text_or_list, cells), strict=False))
 
 
-def _find_header(path: Path, text: str, separators: str, column: str) -> tuple[str, int, list[str]]:
+def _find_header(path: Path, text: str, separators: str, known: list[str]) -> tuple[str, int, list[str]]:
     lines = list(itertools.islice(io.StringIO(text[: 1 << 20]), _HEADER_WITHIN))
     headers = [
         (separator, number, [column_key(cell) for cell in next(csv.reader([line], delimiter=separator), [])])
         for number, line in enumerate(lines, 1)
         for separator in separators
     ]
-    for separator, number, names in headers:
+    for column, (separator, number, names) in itertools.product(known, headers):
         if column in names:
             if twice := {name for name in names if name and names.count(name) > 1}:
                 raise InputError(f"{path}, line {number}: two columns are named {twice.pop()!r}. Rename one.")
@@ -82,7 +82,7 @@ def _find_header(path: Path, text: str, separators: str, column: str) -> tuple[s
         raise InputError(f"{path} is empty.")
     number, line = next(((number, line) for number, line in enumerate(lines, 1) if line.strip()), (1, ""))
     raise InputError(
-        f"{path}, line {number}: no column is named {column!r}; the file starts with {line.strip()!r:.100}. "
+        f"{path}, line {number}: no column is named {known[0]!r}; the file starts with {line.strip()!r:.100}. "
         "Name yours with columns={'prompt': ..., 'references': ...}, by number from 0 if there is no header."
     )
 

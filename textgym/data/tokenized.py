@@ -32,18 +32,21 @@ class Tokenized:
     references: Ragged
     groups: Array
 
-    def counts(self) -> Array:
-        """How often each word occurs."""
-        in_prompts, in_references = (
-            np.bincount(texts.values, minlength=len(self.words)) for texts in (self.prompts, self.references)
-        )
-        return in_prompts + in_references
+    def counts(self, *parts: Ragged) -> Array:
+        """How often each word occurs in the given texts."""
+        counts: Array = np.sum([np.bincount(texts.values, minlength=len(self.words)) for texts in parts], axis=0)
+        return counts
 
 
 def tokenize_source(source: Source, split: ChunkSplitter, splitter_key: object) -> Tokenized:
     def compute() -> Cached:
         records = source.read()
-        texts, words = tokenize(records.prompts + records.references, split)
+        if source.captions:  # an image's name is one word, whatever it holds
+            captions, words = tokenize(records.references, split)
+            names = Ragged.of([[index] for index in range(len(words), len(words) + len(records.prompts))])
+            texts, words = Ragged.join([names, captions]), words + records.prompts
+        else:
+            texts, words = tokenize(records.prompts + records.references, split)
         return {"ids": texts.values, "offsets": texts.offsets, "groups": offsets_of(records.counts)}, {"words": words}
 
     arrays, description = cached((source.fingerprint, splitter_key), compute)

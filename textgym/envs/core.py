@@ -11,19 +11,20 @@ from textgym.data.examples import Examples
 from textgym.envs import kernels
 from textgym.envs.config import EnvConfig
 from textgym.envs.options import Given, Start
-from textgym.envs.speller import Speller
+from textgym.envs.prompts import ImagePrompts, Prompts
+from textgym.envs.speller import CopySpeller, Speller
 from textgym.errors import InputError
 from textgym.rewards import Batch, parse_reward
 from textgym.rewards.batch import END_TOKEN, STOP_WORD
 from textgym.rewards.ledger import Ledger
 
-_STATE = ("prompt", "prompt_lengths", "prefix", "steps", "said", "endings", "example", "cursors")
+_STATE = ("prefix", "steps", "said", "endings", "example", "cursors")
 
 
 class Core:
     """B episodes in arrays. A finished row stands still until it is restarted."""
 
-    def __init__(self, config: EnvConfig, rows: int, speller: type[Speller] = Speller) -> None:
+    def __init__(self, config: EnvConfig, rows: int, speller: type[Speller] | None = None) -> None:
         self.config, self.reward = config, parse_reward(config.reward)
         self.corpus = load_corpus(config)
         self.vocab, self.examples = self.corpus.vocab, self.corpus.examples(config.split)
@@ -33,9 +34,9 @@ class Core:
         self._ending_of[[self.vocab.ids[word] for word in config.stop_words if word in self.vocab]] = STOP_WORD
         self._ending_of[self.vocab.eos_id] = END_TOKEN
 
-        self.prompt = np.full((rows, config.max_prompt_length), self.vocab.pad_id, np.int32)
+        self.prompts = (ImagePrompts if config.has_images else Prompts)(config, self.corpus, rows)
         self.prefix = np.full((rows, config.max_length), self.vocab.pad_id, np.int32)
-        self.prompt_lengths, self.steps = np.zeros(rows, np.int32), np.zeros(rows, np.int32)
+        self.steps = np.zeros(rows, np.int32)
         self.said = np.zeros(rows, np.int32)  # steps, less the end token
         self.endings = np.full(rows, END_TOKEN, np.int8)
         self.moved, self.finished = np.zeros(rows, bool), np.zeros(rows, bool)  # on the last step
@@ -44,8 +45,10 @@ class Core:
 
         self._order, self._stride = self.examples.derived("order", lambda: _pass_order(len(self.examples)))
         self.cursors = (np.random.default_rng().integers(len(self._order)) + np.arange(rows)) % len(self._order)
-        self.speller = speller(self.corpus.lexicon, self.prefix, self.said, len(self.vocab))
+        speller = speller or (CopySpeller if self.vocab.copy_slots else Speller)
+        self.speller = speller(self.corpus, self.prefix, self.said, self.prompts)
         self.batch = self._batch()
+        self.prompts.bind(self.examples)
         self.ledger = Ledger(self.reward, self.batch)
 
     def seed(self, row: int, seed: int) -> None:
@@ -67,21 +70,11 @@ class Core:
         given = start.given if start else {}
         ledger, pad_id = self.ledger, self.vocab.pad_id
         kernels.clear(rows, pad_id, self.prefix, self.steps, self.said, self.endings, ledger.known, ledger.previous)
+        self.speller.spell(rows, ledger.known)
         if given or self._given:
             self._given = {row: kept for row, kept in self._given.items() if not rows[row]} | given
             self._rebind()
-        self.speller.spell(rows, ledger.known)
-        prompts = self.batch.examples.prompts
-        kernels.show_prompts(
-            rows,
-            self.batch.example,
-            prompts.values,
-            prompts.offsets,
-            self.vocab.unk_id,
-            pad_id,
-            self.prompt,
-            self.prompt_lengths,
-        )
+        self.prompts.show(rows, self.batch.example)
 
     def step(self, actions: Array) -> tuple[Array, int]:
         """Each term's share of the reward and then their sum, (K + 1, B); and how many rows finished."""
@@ -108,6 +101,17 @@ class Core:
                 self.speller.spell(running, self.ledger.known)
                 np.minimum(self.ledger.known, self.speller.lengths, out=self.ledger.known)
         return gains
+
+    def reference_actions(self, choices: Array) -> tuple[Array, Array]:
+        example, groups, _ = self.batch.reference_arrays
+        counts = groups[example + 1] - groups[example]
+        if not counts.all():
+            raise InputError(f"{self.batch.examples.origin} has no references.")
+        references = self.batch.examples.references.take(groups[example] + choices % counts)
+        lengths, eos_id = references.lengths, self.vocab.eos_id
+        actions = self.speller.actions_for(np.pad(references.padded(eos_id), ((0, 0), (0, 1)), constant_values=eos_id))
+        unended = self._ending_of[actions[np.arange(len(actions)), lengths - 1]] == 0
+        return actions[:, : self.config.max_length], np.minimum(lengths + unended, self.config.max_length)
 
     def _advance(self, actions: Array) -> int:
         finishing = kernels.advance(
@@ -163,6 +167,7 @@ class Core:
     def _rebind(self) -> None:
         self.batch = self._batch()
         self.ledger.bind(self.batch)
+        self.prompts.bind(self.batch.examples)
 
     def __getstate__(self) -> dict[str, Any]:
         """The settings and the episodes; the data is loaded again."""
@@ -181,7 +186,9 @@ class Core:
         for name, array in state["arrays"].items():
             getattr(self, name)[:] = array
         self.ledger.previous[:], self._given = state["previous"], state["given"]
-        self.speller.spell(np.ones_like(self.moved), self.ledger.known)
+        self._rebind()
+        self.prompts.show(every_row := np.ones_like(self.moved), self.batch.example)
+        self.speller.spell(every_row, self.ledger.known)
         self._rebind()
 
 

@@ -64,27 +64,3 @@ def clear(
             steps[row] = said[row] = endings[row] = 0
             for term in range(len(known)):
                 known[term, row] = previous[term, row] = 0
-
-
-@kernel
-def show_prompts(
-    rows: Array,
-    example: Array,
-    words: Array,
-    offsets: Array,
-    unk_id: int,
-    pad_id: int,
-    prompt: Array,
-    lengths: Array,
-) -> None:
-    """Put the last words of each masked row's prompt in the observation."""
-    for row in range(len(rows)):
-        if rows[row]:
-            stop = offsets[example[row] + 1]
-            length = min(stop - offsets[example[row]], prompt.shape[1])
-            for at in range(length):
-                word = words[stop - length + at]
-                prompt[row, at] = word if word < pad_id else unk_id
-            for at in range(length, lengths[row]):
-                prompt[row, at] = pad_id
-            lengths[row] = length

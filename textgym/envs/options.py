@@ -74,8 +74,10 @@ def _indices(examples: Any, rows: Array, count: int) -> Array:
 def _given(prompt: Any, references: Any, core: "Core") -> Given:
     references = [] if references is None else references
     texts = references if isinstance(references, list | tuple | np.ndarray) else [references]
-    given = Given(core.vocab.tokenize(prompt), [core.vocab.tokenize(text) for text in texts])
-    if len(given.prompt) > core.config.max_prompt_length:
+    given = Given(core.prompts.words_of(prompt), [core.vocab.tokenize(text) for text in texts])
+    if len(given.prompt) > MAX_WORDS:
+        raise InputError(f"A prompt may hold at most {MAX_WORDS:,} words.")
+    if len(given.prompt) > core.config.max_prompt_length and core.config.keep == "last":
         raise InputError(
             f"The prompt has {len(given.prompt):,} words, and this env shows {core.config.max_prompt_length}. "
             "Make it with a larger max_prompt_length."

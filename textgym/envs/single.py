@@ -79,10 +79,11 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
         return None if self._paid is None else self._drawn(self._paid, 0)
 
     def _observe(self) -> Observation:
-        core = self._core
-        return {
+        core, prompts = self._core, self._core.prompts
+        observation = {
             "prefix": core.prefix.flatten(),
             "prefix_length": core.steps.copy(),
-            "prompt": core.prompt.flatten(),
-            "prompt_length": core.prompt_lengths.copy(),
+            "prompt": prompts.ids.flatten(),
+            "prompt_length": prompts.lengths.copy(),
         }
+        return observation if prompts.features is None else {"features": prompts.features[0].copy(), **observation}

@@ -1,7 +1,10 @@
 """From actions to the words that rewards judge."""
 
-from textgym.compiled import Array
-from textgym.text.lexicon import Lexicon
+import numpy as np
+
+from textgym.compiled import Array, kernel
+from textgym.data.corpus import Corpus
+from textgym.envs.prompts import Prompts
 
 
 class Speller:
@@ -11,11 +14,46 @@ class Speller:
     may be unfinished: it is scored like any other, and taken back by lowering `known` when it changes.
     """
 
-    def __init__(self, lexicon: Lexicon, actions: Array, counts: Array, action_count: int) -> None:
-        self.lexicon = lexicon
+    def __init__(self, corpus: Corpus, actions: Array, counts: Array, prompts: Prompts) -> None:
+        self._vocab = corpus.vocab
         self.words, self.lengths = actions, counts
-        self.sayable = action_count
+        self.sayable = len(corpus.vocab)
         """Every id in `words` is below this."""
 
     def spell(self, rows: Array, known: Array) -> None:
         """Bring the masked rows' words up to date with their actions. `known` is the ledger's, (K, B)."""
+
+    def actions_for(self, words: Array) -> Array:
+        """The actions that say each row's (B, T) words, as far as any can."""
+        vocab = self._vocab
+        return np.where(words < vocab.first_copy_id, words, vocab.unk_id)
+
+
+class CopySpeller(Speller):
+    """A copy slot's action says the word that the row's prompt has in that slot, or else `<unk>`."""
+
+    def __init__(self, corpus: Corpus, actions: Array, counts: Array, prompts: Prompts) -> None:
+        super().__init__(corpus, actions, counts, prompts)
+        self.words, self._actions, self._copied = actions.copy(), actions, prompts.copied
+        self._lexicon = corpus.lexicon
+        self.sayable = len(self._lexicon.words)
+
+    def spell(self, rows: Array, known: Array) -> None:
+        self.sayable = len(self._lexicon.words)
+        _spell_copies(rows, self._actions, self.lengths, self._copied, self._vocab.first_copy_id, self.words)
+
+    def actions_for(self, words: Array) -> Array:
+        actions = super().actions_for(words)
+        rows, steps = np.nonzero(words >= len(self._vocab))
+        found, slots = np.nonzero(self._copied[rows] == words[rows, steps, None])
+        actions[rows[found], steps[found]] = self._vocab.first_copy_id + slots
+        return actions
+
+
+@kernel
+def _spell_copies(rows: Array, actions: Array, lengths: Array, copied: Array, first_copy: int, words: Array) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            for at in range(lengths[row]):
+                action = actions[row, at]
+                words[row, at] = action if action < first_copy else copied[row, action - first_copy]

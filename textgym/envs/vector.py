@@ -18,6 +18,7 @@ from textgym.errors import InputError, unknown
 from textgym.limits import MAX_ENVS
 from textgym.rewards import TransportPlan
 from textgym.rewards.batch import ENDINGS
+from textgym.text.ragged import Ragged, offsets_of
 
 _ENDING_NAMES = np.array([None, *ENDINGS[1:]], object)
 
@@ -95,6 +96,22 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         """What each of (C,) or (B, C) actions would add to its row's weighted score, without stepping: (B, C)."""
         return self._gains(candidates)
 
+    def reference_actions(self, choices: Array) -> tuple[Array, Array]:
+        """The actions that say each row's chosen reference and end the episode: padded (B, T), and their counts.
+
+        A choice counts round the row's references. A word that no action says becomes `<unk>`.
+        """
+        choices = np.asarray(choices)
+        if choices.shape != (self.num_envs,) or choices.dtype.kind not in "iu":
+            raise InputError(f"choices must be {self.num_envs} whole numbers, one for each env.")
+        return self._core.reference_actions(choices)
+
+    def words_said(self) -> Ragged:
+        """Each row's completion so far, as ids of `examples.lexicon`, in which copied words are themselves."""
+        speller = self._core.speller
+        said = np.arange(speller.words.shape[1]) < speller.lengths[:, None]
+        return Ragged(speller.words[said], offsets_of(speller.lengths))
+
     def transport_plan(self, row: int) -> TransportPlan:
         """How the row's words so far move onto the nearest reference's."""
         return self._transport_plan(row)
@@ -146,10 +163,11 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         return {"final_obs": final, "_final_obs": finished, "final_info": last, "_final_info": finished}
 
     def _observe(self) -> Observation:
-        core = self._core
-        return {
+        core, prompts = self._core, self._core.prompts
+        observation = {
             "prefix": core.prefix.copy(),
             "prefix_length": core.steps[:, None].copy(),
-            "prompt": core.prompt.copy(),
-            "prompt_length": core.prompt_lengths[:, None].copy(),
+            "prompt": prompts.ids.copy(),
+            "prompt_length": prompts.lengths[:, None].copy(),
         }
+        return observation if prompts.features is None else {"features": prompts.features, **observation}

@@ -1,5 +1,6 @@
 """What the single env and the vector env both show of the core."""
 
+import itertools
 import warnings
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,11 @@ class CoreView:
         return self._core.vocab
 
     @property
+    def prompt_vocab(self) -> Vocabulary:
+        """That of the observation's `prompt`; the same as `vocab` unless `shared_vocabulary` is off."""
+        return self._core.prompts.vocab
+
+    @property
     def reward(self) -> Reward:
         return self._core.reward
 
@@ -70,7 +76,9 @@ class CoreView:
                 "empty_prompts": int((examples.prompts.lengths == 0).sum()) if len(examples.prompts.values) else 0,
                 "long_prompts": int((examples.prompts.lengths > config.max_prompt_length).sum()),
                 "long_references": int((examples.references.lengths > config.max_length).sum()),
-                "unknown_prompt_words": _unknown_count(examples, self.vocab),
+                "unknown_prompt_words": int(
+                    core.prompts.unknown(examples.lexicon.words)[examples.prompts.values].sum()
+                ),
                 "left_out": core.corpus.left_out.get(examples.origin, 0),
             },
         )
@@ -82,7 +90,7 @@ class CoreView:
             return
         meanings = {
             "empty_prompts": "prompts are empty, unlike the rest",
-            "long_prompts": f"prompts show only their last max_prompt_length={config.max_prompt_length} words",
+            "long_prompts": f"prompts show only their {config.keep} max_prompt_length={config.max_prompt_length} words",
             "long_references": f"references are longer than max_length={config.max_length}, and scored whole",
             "unknown_prompt_words": "prompt words are not in the vocabulary, and show as <unk>",
             "left_out": "headings and sentences no longer than an opening give no example",
@@ -92,15 +100,19 @@ class CoreView:
             warnings.warn(f"In {self.examples.origin}: {'; '.join(notes)}.", stacklevel=2)
 
     def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        widths = {"prefix": self.config.max_length, "prompt": self.config.max_prompt_length}
+        config, prompts = self.config, self._core.prompts
+        texts = {"prefix": (config.max_length, self.vocab), "prompt": (config.max_prompt_length, prompts.vocab)}
         boxes: dict[str, spaces.Space[Any]] = {}
-        for name, width in widths.items():
-            boxes[name] = spaces.Box(0, self.vocab.pad_id, (width,), np.int32)
+        for name, (width, vocab) in texts.items():
+            boxes[name] = spaces.Box(0, vocab.pad_id, (width,), np.int32)
             boxes[f"{name}_length"] = spaces.Box(0, width, (1,), np.int32)
+        if prompts.features is not None:
+            largest = np.finfo(np.float32).max
+            boxes["features"] = spaces.Box(-largest, largest, prompts.features.shape[1:], np.float32)
         return spaces.Dict(boxes), spaces.Discrete(len(self.vocab))
 
     def _unknown_words(self, prompt: list[str]) -> list[str]:
-        return [word for word in prompt if word not in self.vocab]
+        return list(itertools.compress(prompt, self._core.prompts.unknown(prompt)))
 
     def _gains(self, candidates: Any) -> Array:
         candidates, rows = np.asarray(candidates), len(self._core.steps)
@@ -122,12 +134,8 @@ class CoreView:
         prompt = core.batch.examples[core.batch.example[row]].prompt
         rewards = paid[row, : core.steps[row]]
         parts = [f"{_BOLD}{printable(prompt)}{_PLAIN}"]
-        for action, reward in zip(core.prefix[row], rewards, strict=False):
+        said = core.speller.words[row, : core.speller.lengths[row]]
+        for word, reward in zip([*said, self.vocab.eos_id], rewards, strict=False):
             colour = _GREEN if reward > 0 else _RED if reward < 0 else ""
-            parts.append(f"{colour}{printable(self.vocab.words[action])}[{reward:+.2f}]{colour and _PLAIN}")
+            parts.append(f"{colour}{printable(core.corpus.lexicon.words[word])}[{reward:+.2f}]{colour and _PLAIN}")
         return f"{' '.join(parts)}\nreturn {rewards.sum():+.3f}"
-
-
-def _unknown_count(examples: Examples, vocab: Vocabulary) -> int:
-    is_unknown = np.array([word not in vocab for word in examples.lexicon.words])
-    return int(is_unknown[examples.prompts.values].sum())

@@ -1,4 +1,6 @@
-"""When a completion ends, and which words it should avoid."""
+"""How much of a prompt is shown, when a completion ends, and which words it should avoid."""
+
+from typing import Literal
 
 from pydantic import Field
 
@@ -8,7 +10,14 @@ from textgym.settings import Settings, Words
 SENTENCE_STOPS = (".", "!", "?")
 
 
-class CompletionRules(Settings):
+class PromptWindow(Settings):
+    max_prompt_length: int = Field(64, ge=1, le=MAX_WORDS)
+    """The observation's width."""
+    keep: Literal["last", "first"] = "last"
+    """Which words of a longer prompt it holds."""
+
+
+class CompletionRules(PromptWindow):
     """Shared by an env and the policies trained in it, which then generate by the same rules."""
 
     max_length: int = Field(40, ge=1, le=MAX_WORDS)

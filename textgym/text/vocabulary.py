@@ -23,22 +23,38 @@ class Vocabulary:
     """An ordered list of words that holds `<eos>` and `<unk>`. `pad_id` lies just past the last word.
 
     `readable` makes `decode` write ordinary text; otherwise it keeps the corpus's spelling, a space between
-    all words. `lowercase` makes `encode` ignore case.
+    all words. `lowercase` makes `encode` ignore case. The last `copy_slots` words stand for a prompt's first,
+    second and later unknown words. `source` holds the prompts' words, where they are not the same as these.
     """
 
-    def __init__(self, words: Iterable[str], *, readable: bool = False, lowercase: bool = False) -> None:
+    def __init__(
+        self,
+        words: Iterable[str],
+        *,
+        readable: bool = False,
+        lowercase: bool = False,
+        copy_slots: int = 0,
+        source: "Vocabulary | None" = None,
+    ) -> None:
         self.words = list(words)
         self.words += [special for special in (EOS, UNK) if special not in self.words]
-        self.readable, self.lowercase = readable, lowercase
+        self.first_copy_id = len(self.words)
+        self.words += [f"<copy:{slot}>" for slot in range(copy_slots)]
+        self.readable, self.lowercase, self.copy_slots, self.source = readable, lowercase, copy_slots, source
         self.ids = dict(zip(self.words, range(len(self.words)), strict=True))
         if len(self.ids) < len(self.words) or " ".join(self.words).split() != self.words:
             raise InputError("A vocabulary's words must be distinct, not empty, and hold no white space.")
         self.eos_id, self.unk_id, self.pad_id = self.ids[EOS], self.ids[UNK], len(self.words)
         self._writer = Writer(self.words, readable)
 
+    @property
+    def for_prompts(self) -> "Vocabulary":
+        """The vocabulary that prompts are shown in."""
+        return self.source or self
+
     @classmethod
     def by_frequency(
-        cls, words: Sequence[str], counts: Array, *, min_count: int, size: int | None, **spelling: bool
+        cls, words: Sequence[str], counts: Array, *, min_count: int, size: int | None, **keywords: Any
     ) -> "Vocabulary":
         """The most frequent words first. `<unk>` ranks by the words that it stands for."""
         frequency = {word: count for word, count in zip(words, counts.tolist(), strict=True) if count}
@@ -47,7 +63,7 @@ class Vocabulary:
         kept = {word: frequency[word] for word in ranked[: size and size - 2] if frequency[word] >= min_count}
         special[UNK] += sum(frequency.values()) - sum(kept.values())
         kept |= special
-        return cls(sorted(kept, key=kept.__getitem__, reverse=True), **spelling)
+        return cls(sorted(kept, key=kept.__getitem__, reverse=True), **keywords)
 
     def __len__(self) -> int:
         return len(self.words)
@@ -56,7 +72,7 @@ class Vocabulary:
         return word in self.ids
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Vocabulary) and self.words == other.words
+        return isinstance(other, Vocabulary) and (self.words, self.source) == (other.words, other.source)
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -70,19 +86,30 @@ class Vocabulary:
     @functools.cached_property
     def digest(self) -> str:
         """A short fingerprint of the words and their order."""
-        return hashlib.sha256(" ".join(self.words).encode()).hexdigest()[:12]
+        words = self.words + self.source.words if self.source else self.words
+        return hashlib.sha256(" ".join(words).encode()).hexdigest()[:12]
 
     def encode(self, text: str) -> list[int]:
         """The ids of text as people type it or as the corpus spells it; unknown words become `unk_id`."""
         return [self.ids.get(word, self.unk_id) for word in self.tokenize(text)]
 
-    def decode(self, ids: Iterable[Any]) -> str:
-        """The text of these ids, without padding and end tokens."""
+    def decode(self, ids: Iterable[Any], copied: Sequence[str] = ()) -> str:
+        """The text of these ids, without padding and end tokens. `copied` holds the words of the copy slots."""
         said = [index for index in map(operator.index, ids) if index not in (self.pad_id, self.eos_id)]
         for index in said:
             if not 0 <= index < len(self):
                 raise InputError(f"Id {index} is outside the vocabulary, whose ids are 0 to {len(self) - 1}.")
-        return self._writer.write_one(said)
+        if max(said, default=0) < self.first_copy_id:
+            return self._writer.write_one(said)
+        slots = dict(enumerate(copied, self.first_copy_id))
+        words = [self.words[index] if index < self.first_copy_id else slots.get(index, UNK) for index in said]
+        return Writer(words, self.readable).write_one(range(len(words)))
+
+    def show(self, words: Sequence[str]) -> tuple[list[int], list[str]]:
+        """A prompt's ids as an env shows them, and the unknown words that took copy slots."""
+        copied = [*dict.fromkeys(word for word in words if word not in self.ids)][: self.copy_slots]
+        slots = {word: index for index, word in enumerate(copied, self.first_copy_id)}
+        return [self.ids.get(word, slots.get(word, self.unk_id)) for word in words], copied
 
     def tokenize(self, text: str) -> list[str]:
         """The words of a text, spelled as this vocabulary would spell them."""
@@ -99,11 +126,10 @@ class Vocabulary:
 
     def split_chunk(self, chunk: str) -> list[str]:
         """The words in one run of characters between spaces."""
-        if self.lowercase:
-            chunk = chunk.lower()
-        if chunk in self.ids:
-            return [chunk]
-        return [piece for word in split_chunk(chunk) for piece in self._respelled(word)]
+        cased = str.lower if self.lowercase else str
+        if cased(chunk) in self.ids:
+            return [cased(chunk)]
+        return [piece for word in split_chunk(chunk) for piece in self._respelled(cased(word))]
 
     def _respelled(self, word: str) -> list[str]:
         """A word in the conventions that this vocabulary follows: `&apos;s`, or `well @-@ known`."""
@@ -116,4 +142,10 @@ class Vocabulary:
         return [word]
 
     def to_json(self) -> dict[str, Any]:
-        return {"words": self.words, "readable": self.readable, "lowercase": self.lowercase}
+        plain = {"words": self.words[: self.first_copy_id], "readable": self.readable, "lowercase": self.lowercase}
+        return plain | {"copy_slots": self.copy_slots, "source": self.source and self.source.to_json()}
+
+    @classmethod
+    def from_json(cls, plain: dict[str, Any]) -> "Vocabulary":
+        source = plain.get("source")
+        return cls(**plain | {"source": source and cls.from_json(source)})

@@ -1,0 +1,101 @@
+"""One update's examples in an env, and all that objectives can ask of them."""
+
+import functools
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from textgym.agents.policies.base import Policy, Reading, Stepper
+from textgym.agents.policies.padded import Padded, Prompts
+from textgym.agents.rollouts import Episodes, begin_episodes, play
+from textgym.agents.statistics import describe
+from textgym.agents.task import Metrics
+from textgym.compiled import Array
+
+if TYPE_CHECKING:
+    from textgym.agents.env_task import EnvTask
+
+_UNPENALISED_KL_EVERY = 10  # updates: without a penalty the prior is run only to log the KL
+
+
+class EnvBatch:
+    """Each part is worked out when first used, and once."""
+
+    def __init__(self, task: "EnvTask", policy: Policy, examples: Array, references: Array, update: int) -> None:
+        self.task, self.policy, self.examples, self._references = task, policy, examples, references
+        self.samples_per_prompt, self._update = task.samples_per_prompt, update
+        self.usual_words = len(examples) * task.usual_length
+
+    @cached_property
+    def stepper(self) -> Stepper:
+        return self.policy.stepper()
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return self.policy.encoded(begin_episodes(self.task.envs, self.examples, self.policy.device))
+
+    @cached_property
+    def sampled(self) -> Episodes:
+        self.task.tape.rewind()
+        sample = functools.partial(self.stepper.sample, tape=self.task.tape)
+        return play(self.task.envs, self.stepper, self.examples, sample, self.prompts)
+
+    @cached_property
+    def greedy(self) -> Episodes:
+        return play(self.task.envs, self.stepper, self.examples, self.stepper.most_likely, self.prompts)
+
+    @cached_property
+    def reading(self) -> Reading:
+        """Of the sampled words."""
+        return self.policy.read(self.sampled.prompts, self.sampled.completions)
+
+    @cached_property
+    def log_probs(self) -> Tensor:
+        """Of the sampled words, (B, T)."""
+        return self.sampled.completions.spread(self.reading.log_probs(self.task.tape))
+
+    @cached_property
+    def log_ratios(self) -> Tensor:
+        """log policy - log prior at the sampled words; a row's sum estimates the KL."""
+        log_probs = self.log_probs.detach()
+        with torch.no_grad():
+            return log_probs - self.task.prior.log_probs(self.sampled.prompts, self.sampled.completions)
+
+    @cached_property
+    def bonuses(self) -> Tensor:
+        """The entropy bonus less the KL penalty, as rewards, (B, T): they enter the return."""
+        bonuses = -self.task.config.entropy * self.log_probs.detach()
+        return bonuses - self.task.kl_cost.item() * self.log_ratios if self.task.config.kl else bonuses
+
+    @cached_property
+    def teacher_forced(self) -> Reading:
+        """Of the actions that say one reference of each example, with dropout."""
+        prompts = begin_episodes(self.task.envs, self.examples, self.policy.device)
+        targets = Padded.from_numpy(*self.task.env.reference_actions(self._references), self.policy.device)
+        return self.policy.read(prompts, targets, dropout=True)
+
+    def target_log_probs(self) -> Tensor:
+        return self.teacher_forced.log_probs()
+
+    def finish(self) -> Metrics:
+        used = vars(self)
+        if "sampled" not in used:
+            return {"words": len(self.teacher_forced.features) if "teacher_forced" in used else 0}
+        words = len(self.sampled.completions.flat)
+        metrics = describe([self.sampled], self.policy.vocab) | {"words": words}
+        if "log_probs" in used:
+            metrics["entropy"] = -self.log_probs.sum().item() / words
+            if self.task.config.kl or self._update % _UNPENALISED_KL_EVERY == 0:
+                metrics |= {
+                    "kl": self.log_ratios.sum().item() / len(self.examples),
+                    "kl_cost": self.task.kl_cost.item(),
+                }
+                self.task.steer(metrics["kl"])
+        if "greedy" in used:
+            metrics |= {
+                "greedy_reward": self.greedy.rewards.sum(1).mean().item(),
+                "greedy_text": self.greedy.texts[0],
+            }
+        return metrics

@@ -1,0 +1,75 @@
+"""The optimal-transport loss of the OTRL paper (Chen et al. 2020, Algorithms 1 and 2)."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textgym.agents.env_batch import EnvBatch
+from textgym.agents.objectives.base import Objective
+
+_SPARE_NOISE = 1 << 16
+
+
+class TransportObjective(Objective):
+    """The distance from the teacher-forced predictions' Gumbel-softmax embeddings to the reference's embeddings."""
+
+    name: ClassVar[str] = "transport"
+    acts: ClassVar[bool] = False
+
+    temperature: float = Field(0.5, gt=0)
+    """Of the Gumbel-softmax."""
+    beta: float = Field(0.5, ge=0.01)
+    """IPOT's proximal weight: the smaller, the longer its steps."""
+    iterations: int = Field(50, ge=1, le=10_000)
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        reading, words = batch.teacher_forced, batch.policy.words
+        targets = reading.completions
+        predicted = words.embed_mixtures(gumbel_softmax(reading.logits(), self.temperature))  # (N, H)
+        is_word = targets.mask & (targets.ids != batch.policy.vocab.eos_id)
+        vectors = targets.spread(predicted.float()), targets.spread(words.embed(targets.flat))  # (B, T, H)
+        return transport_distance(*vectors, is_word, is_word, self.beta, self.iterations).mean()
+
+
+def gumbel_softmax(logits: Tensor, temperature: float) -> Tensor:
+    """softmax((logits + g) / temperature), with independent Gumbel noise g along each row.
+
+    Rows take windows of one stretch of fresh noise, which is far quicker than drawing N * V numbers.
+    """
+    rows, size = logits.shape
+    noise = torch.empty(size + _SPARE_NOISE, device=logits.device).exponential_().clamp_min_(1e-20).log_()
+    windows = noise.div_(-temperature).to(logits.dtype).unfold(0, size, 1)
+    starts = torch.randint(len(windows), (rows,), device=logits.device)
+    return windows[starts].add_(logits, alpha=1 / temperature).softmax(1)
+
+
+def transport_distance(
+    first: Tensor, second: Tensor, first_mask: Tensor, second_mask: Tensor, beta: float, iterations: int
+) -> Tensor:
+    """Equation 4 at cosine cost, for (B, n, H) and (B, m, H) vectors: (B,). No gradient passes through the plan."""
+    with torch.autocast(first.device.type, enabled=False):
+        costs = 1 - functional.normalize(first, dim=2) @ functional.normalize(second, dim=2).mT  # (B, n, m)
+    return (ipot(costs, first_mask, second_mask, beta, iterations) * costs).sum((1, 2))
+
+
+@torch.no_grad()
+def ipot(costs: Tensor, first_mask: Tensor, second_mask: Tensor, beta: float, iterations: int) -> Tensor:
+    """Algorithm 1 with K = 1 (Xie et al. 2018): the plans, (B, n, m), with no mass on padding.
+
+    It runs in float64, where exp(-cost / beta) cannot underflow.
+    """
+    real = first_mask[:, :, None] & second_mask[:, None, :]
+    kernel, plan = (costs.double() / -beta).exp() * real, real.double()
+    supply, demand = (mask.double() / mask.sum(1, keepdim=True).clamp_min(1) for mask in (first_mask, second_mask))
+    supply, demand = supply[:, :, None], demand[:, None, :]
+    sigma = demand
+    for _ in range(iterations):
+        plan *= kernel
+        delta = supply / (plan * sigma).sum(2, keepdim=True).add_(1e-300)
+        plan *= delta
+        sigma = demand / plan.sum(1, keepdim=True).add_(1e-300)
+        plan *= sigma
+    return plan.to(costs.dtype)

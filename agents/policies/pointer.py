@@ -1,0 +1,103 @@
+"""The pointer-generator (See et al. 2017): p(w) = g * p_vocabulary(w) + (1 - g) * the attention on w in the prompt."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textgym.agents.policies.attention import AttentionKind
+from textgym.agents.policies.attentive import AttentiveReading, AttentiveStepper, Memory
+from textgym.agents.policies.base import State, Stepper
+from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.seq2seq import Seq2SeqConfig, Seq2SeqPolicy
+from textgym.agents.policies.tape import Tape
+from textgym.agents.policies.word_chooser import draw
+from textgym.agents.policies.word_layer import BANNED_LOGIT
+from textgym.errors import InputError
+from textgym.text.vocabulary import Vocabulary
+
+_TINY = 1e-30  # in place of a probability of 0, whose logarithm has no gradient
+
+
+class PointerConfig(Seq2SeqConfig):
+    name: Literal["pointer"] = "pointer"
+    attention: AttentionKind = "additive"
+    coverage: bool = True
+
+    def build(self, vocab: Vocabulary) -> "PointerPolicy":
+        return PointerPolicy(self, vocab)
+
+
+class PointerPolicy(Seq2SeqPolicy):
+    """A prompt's unknown words are shown as copy slots, which are actions too, so every word in it can be said."""
+
+    def __init__(self, config: Seq2SeqConfig, vocab: Vocabulary) -> None:
+        if vocab.source:
+            raise InputError("A pointer copies the prompt's words, so it needs shared_vocabulary=true.")
+        super().__init__(config, vocab)
+        self.switch = nn.Linear(2 * config.width, 1)
+
+    def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
+        """A banned word gets no attention, or it could be copied."""
+        memory, hidden = super().encode(prompts, dropout)
+        banned = memory.ids.new_tensor([self.vocab.ids[word] for word in self.rules.banned if word in self.vocab])
+        return memory._replace(barrier=memory.barrier.masked_fill(torch.isin(memory.ids, banned), BANNED_LOGIT)), hidden
+
+    def generating(self, features: Tensor, hidden: Tensor) -> Tensor:
+        """The logit of g, (B,)."""
+        return (torch.cat([features, hidden], 1) * self.switch.weight).sum(1) + self.switch.bias
+
+    def stepper(self) -> Stepper:
+        return _PointerStepper(self)
+
+    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> AttentiveReading:
+        reading = super().read(prompts, completions, dropout=dropout)
+        generating = self.generating(reading.features, reading.at_words("hidden"))
+        sources = reading.memory.ids.repeat_interleave(completions.lengths, 0)
+        return _PointerReading(**vars(reading), generating=generating, sources=sources)
+
+
+def _mixture(logits: Tensor, generating: Tensor, attention: Tensor, sources: Tensor) -> Tensor:
+    """The whole distribution, (B, V)."""
+    share = generating.sigmoid()[:, None]
+    probs = logits.softmax(1) * share.to(logits.dtype)
+    return probs.scatter_add_(1, sources, ((1 - share) * attention).to(probs.dtype))
+
+
+@dataclass
+class _PointerReading(AttentiveReading):
+    generating: Tensor  # (N,)
+    sources: Tensor  # (N, S)
+
+    def log_probs(self, tape: Tape | None = None) -> Tensor:
+        pointed = (self.at_words("attention") * (self.sources == self.completions.flat[:, None])).sum(1)
+        return torch.logaddexp(
+            functional.logsigmoid(self.generating) + super().log_probs(),
+            functional.logsigmoid(-self.generating) + (pointed + _TINY).log(),
+        )
+
+    def logits(self) -> Tensor:
+        return (_mixture(super().logits(), self.generating, self.at_words("attention"), self.sources) + _TINY).log()
+
+
+class _PointerStepper(AttentiveStepper):
+    _policy: PointerPolicy
+
+    def log_probs(self, state: State) -> Tensor:
+        return _mixture(self.words.log_probs(state[0]), *self._pointing(state)).log_()
+
+    def sample(self, state: State, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
+        generating, attention, sources = self._pointing(state)
+        copied = sources.gather(1, draw(attention, generator)[:, None])[:, 0]
+        generates = torch.bernoulli(generating.sigmoid(), generator=generator).bool()
+        return torch.where(generates, self.words.sample(state[0], generator), copied)
+
+    def most_likely(self, state: State) -> Tensor:
+        return _mixture(self.words.log_probs(state[0]), *self._pointing(state)).argmax(1)
+
+    def _pointing(self, state: State) -> tuple[Tensor, Tensor, Tensor]:
+        progress, memory = self.parts(state)
+        sources = memory.ids.repeat_interleave(len(progress.hidden) // len(memory.ids), 0)
+        return self._policy.generating(progress.features, progress.hidden), progress.attention, sources

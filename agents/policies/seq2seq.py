@@ -1,0 +1,80 @@
+"""The OTRL paper's translator: a bidirectional LSTM, then an LSTM with attention and input feeding."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textgym.agents.policies.attention import Attention, AttentionKind
+from textgym.agents.policies.attentive import AttentiveConfig, AttentivePolicy, Look, Memory, Progress, Step
+from textgym.agents.policies.base import locked_dropout
+from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.recurring import recurring
+from textgym.agents.policies.word_layer import BANNED_LOGIT
+from textgym.text.vocabulary import Vocabulary
+
+
+class Seq2SeqConfig(AttentiveConfig):
+    name: Literal["seq2seq", "pointer"] = "seq2seq"
+    encoder_width: int | None = Field(None, ge=1, le=8192)
+    """Of each direction; by default `width`."""
+    attention: AttentionKind = "dot"
+    coverage: bool = False
+    """Tell the attention where it has already been (See et al. 2017)."""
+
+    def build(self, vocab: Vocabulary) -> "Seq2SeqPolicy":
+        return Seq2SeqPolicy(self, vocab)
+
+
+class Seq2SeqPolicy(AttentivePolicy):
+    """Luong et al. 2015. The encoder reads the prompt and then `<eos>`, so there is always a place to attend to."""
+
+    config: Seq2SeqConfig
+
+    def __init__(self, config: Seq2SeqConfig, vocab: Vocabulary) -> None:
+        super().__init__(config, vocab)
+        width, half = config.width, config.encoder_width or config.width
+        self.source_table = nn.Parameter(0.1 * torch.randn(len(vocab.source), width)) if vocab.source else None
+        self.forwards, self.backwards = nn.LSTM(width, half), nn.LSTM(width, half)
+        self.bridge = nn.Linear(2 * half, width)
+        self.attention = Attention(config.attention, 2 * half, width, coverage=config.coverage)
+        self.word_gates, self.state_gates = nn.Linear(width, 4 * width), nn.Linear(2 * width, 4 * width, bias=False)
+        # Luong's W_c [context; hidden], with the context's half applied to the memory once.
+        self.values, self.from_hidden = nn.Linear(2 * half, width), nn.Linear(width, width, bias=False)
+
+    def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
+        eos_id, lengths = self.vocab.for_prompts.eos_id, prompts.lengths
+        ids = functional.pad(prompts.ids.masked_fill(~prompts.mask, eos_id), (0, 1), value=eos_id)  # (B, S)
+        rows, places = (torch.arange(size, device=ids.device) for size in ids.shape)
+        vectors = locked_dropout(self._embed(ids.T.flatten()).unflatten(0, ids.T.shape), dropout)  # (S, B, H)
+        mirror = ((lengths - places[:, None]) % len(places) * len(rows) + rows).flatten()
+
+        def reversed_rows(steps: Tensor) -> Tensor:
+            """Each row's words in reverse, and its padding still last."""
+            return steps.flatten(0, 1).index_select(0, mirror).view_as(steps)
+
+        ahead, behind = self.forwards(vectors)[0], self.backwards(reversed_rows(vectors))[0]
+        ends = [steps.flatten(0, 1).index_select(0, lengths * len(rows) + rows) for steps in (ahead, behind)]
+        states = locked_dropout(torch.cat([ahead, reversed_rows(behind)], 2), dropout).transpose(0, 1).contiguous()
+        barrier = (places > lengths[:, None]).to(vectors.dtype) * BANNED_LOGIT
+        keys, values, hidden = self.attention.keys(states), self.values(states), self.bridge(torch.cat(ends, 1))
+        return Memory(keys.to(vectors.dtype), values.to(vectors.dtype), barrier, ids), hidden.to(vectors.dtype).tanh()
+
+    def make_step(self) -> Step:
+        state_gates, from_hidden = recurring(self.state_gates.weight), recurring(self.from_hidden.weight)
+        gated = 3 * self.config.width
+
+        def step(word_gates: Tensor, last: Progress, look: Look) -> Progress:
+            gates, candidate = (word_gates + state_gates(torch.cat([last.features, last.hidden], 1))).split(gated, 1)
+            admit, keep, reveal = gates.sigmoid().chunk(3, 1)
+            cell = torch.addcmul(keep * last.cell, admit, candidate.tanh())
+            hidden, coverage = reveal * cell.tanh(), last.coverage + last.attention
+            attention, context = look(hidden, coverage)
+            return Progress((context + from_hidden(hidden)).tanh(), hidden, cell, attention, coverage)
+
+        return step
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        return self.words.embed(ids) if self.source_table is None else self.source_table.index_select(0, ids)

@@ -1,0 +1,9 @@
+description: Put a record of facts into words.
+data: e2e
+lowercase: true
+copying: true
+min_count: 3
+max_prompt_length: 64
+keep: first
+max_length: 80
+reward: bleu

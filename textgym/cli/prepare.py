@@ -1,0 +1,47 @@
+"""`textgym prepare`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from textgym.cli.arguments import parse_overrides
+from textgym.cli.output import say, say_columns
+from textgym.registration import built_in_configs
+
+
+def prepare(
+    data: Annotated[str, typer.Argument(help="A set's name, a file or a folder.")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="An env's settings.")] = None,
+    env: Annotated[
+        str | None, typer.Option(help="Read the data as this env does; by default one that suits it.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="For the image encoder.")] = "auto",
+) -> None:
+    """Download and tokenise data, extract its image features, and count what does not fit the env."""
+    from textgym.envs import TextEnv
+    from textgym.envs.config import config_of
+
+    settings = {"data": data, **parse_overrides(overrides or ())}
+    env = env or _suited_env(settings)
+    config = config_of(env, settings)
+    if config.has_images and not config.features:
+        from textgym.agents.task import TrainingConfig
+        from textgym.agents.vision import extract_features
+
+        extract_features(config, TrainingConfig(device=device).torch_device())
+    from textgym.data.corpus import load_corpus
+
+    corpus = load_corpus(config)
+    reports = {split: TextEnv(config.model_copy(update={"split": split})).data_report for split in corpus.sources}
+    say(f"Ready for {env}, with {len(corpus.vocab):,} actions.")
+    keys = next(iter(reports.values()))
+    say_columns([("", *reports), *((key, *(report[key] for report in reports.values())) for key in keys)])
+
+
+def _suited_env(settings: dict[str, Any]) -> str:
+    from textgym.settings import read_yaml
+
+    if settings.keys() & {"images", "features", "encoder"}:
+        return "textgym/ImageCaptioning-v0"
+    users = (env for env, path in built_in_configs().items() if read_yaml(path)["data"] == settings["data"])
+    return next(users, "textgym/Translation-v0")

@@ -1,0 +1,131 @@
+"""What each row shows of its example: the prompt's words, or an image's features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from textgym.compiled import Array, kernel
+from textgym.data.corpus import Corpus, DataConfig
+from textgym.data.examples import Examples
+from textgym.data.features import FeatureCache
+from textgym.errors import InputError
+from textgym.text.vocabulary import EOS, UNK
+
+_NEEDS_SLOT = -1
+
+
+class Prompts:
+    """Each row's prompt as padded ids of the prompts' vocabulary."""
+
+    features: Array | None = None
+
+    def __init__(self, config: DataConfig, corpus: Corpus, rows: int) -> None:
+        self.vocab = vocab = corpus.vocab.for_prompts
+        self.ids = np.full((rows, config.max_prompt_length), vocab.pad_id, np.int32)
+        self.lengths = np.zeros(rows, np.int32)
+        self.copied = np.full((rows, vocab.copy_slots), vocab.unk_id, np.int32)
+        """The word in each copy slot."""
+        self._keeps_first = config.keep == "first"
+
+    def bind(self, examples: Examples) -> None:
+        """Show these examples from now on."""
+        self._prompts, self._shown_as = examples.prompts, examples.lexicon.table("shown_as", self._ids_of)
+
+    def show(self, rows: Array, example: Array) -> None:
+        texts, vocab = self._prompts, self.vocab
+        _show(
+            rows,
+            example,
+            texts.values,
+            texts.offsets,
+            self._shown_as,
+            self._keeps_first,
+            vocab.unk_id,
+            vocab.pad_id,
+            self.ids,
+            self.lengths,
+            self.copied,
+        )
+
+    def words_of(self, prompt: str) -> list[str]:
+        return self.vocab.tokenize(prompt)
+
+    def unknown(self, words: Sequence[str]) -> Array:
+        """Which of a prompt's words show as `<unk>`."""
+        return np.array([not self.vocab.copy_slots and word not in self.vocab for word in words], bool)
+
+    def _ids_of(self, words: Sequence[str]) -> Array:
+        ids = self.vocab.ids
+        return np.array([ids.get(UNK if word == EOS else word, _NEEDS_SLOT) for word in words], np.int32)
+
+
+class ImagePrompts(Prompts):
+    """An example's prompt is its image's name. The row shows no words, and that image's features."""
+
+    features: Array
+
+    def __init__(self, config: DataConfig, corpus: Corpus, rows: int) -> None:
+        super().__init__(config, corpus, rows)
+        cache = FeatureCache(config, config.data, corpus.image_names())
+        self._stored, self._rows = cache.open(), cache.rows
+        self.features = np.zeros((rows, *self._stored.shape[1:]), np.float32)
+
+    def bind(self, examples: Examples) -> None:
+        words = examples.lexicon.words
+        self._images = examples.derived(
+            "images", lambda: np.array([self._rows[words[word]] for word in examples.prompts.values.tolist()])
+        )
+
+    def show(self, rows: Array, example: Array) -> None:
+        """Observations share `features` from step to step, so it is replaced and never changed."""
+        if rows.any():
+            features = self._stored[self._images[example]] if rows.all() else self.features.copy()
+            if not rows.all():
+                features[rows] = self._stored[self._images[example[rows]]]
+            features.flags.writeable = False
+            self.features = features
+
+    def words_of(self, prompt: str) -> list[str]:
+        if not isinstance(prompt, str) or prompt not in self._rows:
+            raise InputError(f"Here a prompt is the name of an image in the data, such as {next(iter(self._rows))!r}.")
+        return [prompt]
+
+    def unknown(self, words: Sequence[str]) -> Array:
+        return np.zeros(len(words), bool)
+
+
+@kernel
+def _show(
+    rows: Array,
+    example: Array,
+    words: Array,
+    offsets: Array,
+    shown_as: Array,
+    keeps_first: bool,
+    unk_id: int,
+    pad_id: int,
+    prompt: Array,
+    lengths: Array,
+    copied: Array,
+) -> None:
+    slots = copied.shape[1]
+    for row in range(len(rows)):
+        if not rows[row]:
+            continue
+        start, stop = offsets[example[row]], offsets[example[row] + 1]
+        length, used = min(stop - start, prompt.shape[1]), 0
+        for at in range(length):
+            word = words[(start if keeps_first else stop - length) + at]
+            prompt[row, at] = shown_as[word]
+            if shown_as[word] == _NEEDS_SLOT:
+                slot = 0
+                while slot < used and copied[row, slot] != word:
+                    slot += 1
+                prompt[row, at] = pad_id - slots + slot if slot < slots else unk_id
+                if slot < slots:
+                    copied[row, slot], used = word, max(used, slot + 1)
+        for slot in range(used, slots):
+            copied[row, slot] = unk_id
+        for at in range(length, lengths[row]):
+            prompt[row, at] = pad_id
+        lengths[row] = length
