@@ -26,7 +26,7 @@ class EnvBatch:
     def __init__(self, task: "EnvTask", policy: Policy, examples: Array, references: Array, update: int) -> None:
         self.task, self.policy, self.examples, self._references = task, policy, examples, references
         self.samples_per_prompt, self._update = task.samples_per_prompt, update
-        self.usual_words = len(examples) * task.usual_length
+        self.usual_words: float = len(examples) * task.usual_length
 
     @cached_property
     def stepper(self) -> Stepper:
@@ -34,7 +34,7 @@ class EnvBatch:
 
     @cached_property
     def prompts(self) -> Prompts:
-        return self.policy.encoded(begin_episodes(self.task.envs, self.examples, self.policy.device))
+        return self.policy.encoded(self.shown_prompts())
 
     @cached_property
     def sampled(self) -> Episodes:
@@ -71,10 +71,16 @@ class EnvBatch:
 
     @cached_property
     def teacher_forced(self) -> Reading:
-        """Of the actions that say one reference of each example, with dropout."""
-        prompts = begin_episodes(self.task.envs, self.examples, self.policy.device)
-        targets = Padded.from_numpy(*self.task.env.reference_actions(self._references), self.policy.device)
-        return self.policy.read(prompts, targets, dropout=True)
+        """Of the targets, with dropout."""
+        return self.policy.read(self.shown_prompts(), self.targets(), dropout=True)
+
+    def shown_prompts(self) -> Prompts:
+        """Begins the examples' episodes."""
+        return begin_episodes(self.task.envs, self.examples, self.policy.device)
+
+    def targets(self) -> Padded:
+        """The actions that say one reference in each episode that has begun."""
+        return Padded.from_numpy(*self.task.env.reference_actions(self._references), self.policy.device)
 
     def target_log_probs(self) -> Tensor:
         return self.teacher_forced.log_probs()

@@ -56,31 +56,34 @@ def plain_steps(policy, row, completion):
     if name == "captioner":
         states = policy.regions(functional.layer_norm(prompts([row]).features[0], (5,))).relu()
     else:
-        vectors = (table if policy.source_table is None else policy.source_table)[source]
+        vectors = 5 * (table if policy.source_table is None else policy.source_table)[source]
         ahead, behind = policy.forwards(vectors)[0], policy.backwards(vectors.flip(0))[0].flip(0)
         states, hidden = torch.cat([ahead, behind], 1), policy.bridge(torch.cat([ahead[-1], behind[0]])).tanh()
+        if name == "pointer" and SOURCES[row]:
+            source, states, vectors = source[:-1], states[:-1], vectors[:-1]
     coverage = torch.zeros(len(states))
 
     def attention_from(hidden):
         covered = 0 if attend.coverage is None else coverage[:, None] * attend.coverage
         if attend.query is None:
-            return (attend.keys(states) @ hidden[:, None] + covered)[:, 0].softmax(0)
+            return (attend.keys(states) @ hidden[:, None] / width**0.5 + covered)[:, 0].softmax(0)
         return ((attend.keys(states) + attend.query(hidden) + covered).tanh() @ attend.direction).softmax(0)
 
     for word in [0, *completion[:-1]]:
         if name == "captioner":
             attention = attention_from(hidden)
-            admit, keep, reveal, *two = (policy.word_gates(table[word]) + policy.state_gates(hidden)).chunk(5)
+            admit, keep, reveal, *two = (policy.word_gates(5 * table[word]) + policy.state_gates(hidden)).chunk(5)
             candidate = (torch.stack(two) + policy.from_image(attention @ states).view(2, -1)).amax(0)
             cell = keep.sigmoid() * cell + admit.sigmoid() * candidate
             output = hidden = reveal.sigmoid() * cell.tanh()
         else:
-            gates = policy.word_gates(table[word]) + policy.state_gates(torch.cat([output, hidden]))
+            gates = policy.word_gates(5 * table[word]) + policy.state_gates(torch.cat([output, hidden]))
             admit, keep, reveal, candidate = gates.chunk(4)
             cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
             hidden = reveal.sigmoid() * cell.tanh()
             attention = attention_from(hidden)
-            output = (policy.values(attention @ states) + policy.from_hidden(hidden)).tanh()
+            output = policy.values(attention @ states) + attention @ vectors + policy.from_hidden(hidden)
+        output = functional.layer_norm(output, (width,))
         head = (layer.tables[0] @ output + layer.biases[0]).softmax(0)
         rare = [
             head[2 + n] * (narrow @ wide @ output + bias).softmax(0) for n, (narrow, bias, wide) in enumerate(tails)

@@ -191,7 +191,7 @@ def test_named_sets_have_their_published_sizes(corpus, name, examples, reference
     assert references in (None, [len(split.references) for split in splits])
 
 
-@pytest.mark.parametrize("name", NAMED_SETS)
+@pytest.mark.parametrize("name", [name for name, named in NAMED_SETS.items() if not named.unpacked])
 def test_the_recorded_hashes_are_the_files(corpus, name):
     hashes = NAMED_SETS[name].hashes
     assert {file: hashlib.sha256((corpus(name) / file).read_bytes()).hexdigest() for file in hashes} == hashes

@@ -69,7 +69,7 @@ def test_evaluate_reports_against_references_as_they_were_written(cli, tmp_path)
         "updates: 120\nlr: 0.02\nbatch_size: 4\n"
     )
     assert cli("train", "recipe.yaml", "--out", "run").returncode == 0
-    assert cli("generate", "run", "--prompt", "one", "--temperature", 0).stdout == "one It didn't rain (much) today.\n"
+    assert cli("generate", "run", "--prompt", "one", "--temperature", 0).stdout == "It didn't rain (much) today.\n"
     figures = json.loads(cli("evaluate", "run", "--temperature", 0, "--json").stdout)
     assert [figures[name] for name in ("bleu", "chrf", "rougeL", "coco_bleu4")] == pytest.approx([100] * 4)
     assert (figures["episodes"], figures["cider"], figures["dangling"]) == (2, pytest.approx(1000), 0)

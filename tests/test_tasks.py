@@ -192,7 +192,7 @@ def test_flickr8ks_archives_are_unpacked_whatever_their_inner_folders(tmp_path, 
         archive.writestr("Flicker8k_Dataset/0.png", "picture")
         archive.writestr("__MACOSX/Flicker8k_Dataset/._0.png", "")
     assert [path.name for path in (named.fetch("flickr8k") / "images").iterdir()] == ["0.png"]
-    assert examples_of(CAPTIONS, features=photos["features"], split="test")[0][0] == "2.png"
+    assert examples_of(CAPTIONS, features=photos["features"], split="test", reward="bleu")[0][0] == "2.png"
 
 
 def test_flickr8ks_splits(corpus):

@@ -19,8 +19,8 @@ class TransportObjective(Objective):
     name: ClassVar[str] = "transport"
     acts: ClassVar[bool] = False
 
-    temperature: float = Field(0.5, gt=0)
-    """Of the Gumbel-softmax."""
+    tau: float = Field(0.5, gt=0)
+    """The Gumbel-softmax's temperature."""
     beta: float = Field(0.5, ge=0.01)
     """IPOT's proximal weight: the smaller, the longer its steps."""
     iterations: int = Field(50, ge=1, le=10_000)
@@ -28,7 +28,7 @@ class TransportObjective(Objective):
     def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
         reading, words = batch.teacher_forced, batch.policy.words
         targets = reading.completions
-        predicted = words.embed_mixtures(gumbel_softmax(reading.logits(), self.temperature))  # (N, H)
+        predicted = words.embed_mixtures(gumbel_softmax(reading.logits(), self.tau))  # (N, H)
         is_word = targets.mask & (targets.ids != batch.policy.vocab.eos_id)
         vectors = targets.spread(predicted.float()), targets.spread(words.embed(targets.flat))  # (B, T, H)
         return transport_distance(*vectors, is_word, is_word, self.beta, self.iterations).mean()

@@ -14,7 +14,7 @@ Scores = Callable[[Tensor, Tensor], Tensor]
 
 
 class Attention(nn.Module):
-    """Luong's key . hidden, or Bahdanau's v . tanh(key + W hidden); with coverage, a term for the attention so far."""
+    """Luong's key . hidden, scaled, or Bahdanau's v . tanh(key + W hidden); with a term for any coverage."""
 
     def __init__(self, kind: AttentionKind, memory_width: int, width: int, *, coverage: bool = False) -> None:
         super().__init__()
@@ -33,8 +33,13 @@ class Attention(nn.Module):
         return lambda keys: self._additive_scores(query, keys)
 
     def _dot_scores(self, keys: Tensor) -> Scores:
-        product, weight = recurring(keys), self.coverage
-        return lambda hidden, coverage: product(hidden) if weight is None else product(hidden) + weight * coverage
+        product, scale = recurring(keys), keys.shape[2] ** -0.5
+
+        def scores(hidden: Tensor, coverage: Tensor) -> Tensor:
+            matches: Tensor = product(hidden) * scale
+            return matches if self.coverage is None else matches + self.coverage * coverage
+
+        return scores
 
     def _additive_scores(self, query: Product, keys: Tensor) -> Scores:
         def scores(hidden: Tensor, coverage: Tensor) -> Tensor:

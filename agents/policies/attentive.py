@@ -18,6 +18,8 @@ from textgym.agents.policies.recurring import recurring
 from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.text.vocabulary import Vocabulary
 
+INPUT_GAIN = 5  # word vectors that suit the softmax are too faint as an LSTM's input
+
 
 class AttentiveConfig(PolicyConfig):
     width: int = Field(256, ge=1, le=8192)
@@ -87,6 +89,9 @@ class AttentivePolicy(Policy):
     def stepper(self) -> Stepper:
         return AttentiveStepper(self)
 
+    def embed(self, ids: Tensor) -> Tensor:
+        return INPUT_GAIN * self.words.embed(ids)
+
     def encoded(self, prompts: Prompts) -> Prompts:
         memory, hidden = self.encode(prompts, 0)
         return replace(prompts, encoded_by=self, encoding=(*memory, hidden))
@@ -103,7 +108,7 @@ class AttentivePolicy(Policy):
         rate, eos_id = self.config.dropout * dropout, self.vocab.eos_id
         progress, memory = self.start(prompts, rate)
         before = functional.pad(completions.ids.masked_fill(~completions.mask, eos_id), (1, -1), value=eos_id).T
-        vectors = locked_dropout(self.words.embed(before.flatten()).unflatten(0, before.shape), rate)  # (T, B, H)
+        vectors = locked_dropout(self.embed(before.flatten()).unflatten(0, before.shape), rate)  # (T, B, H)
         step, look, steps = self.make_step(), _looking(self.attention.scorer(), memory), []
         for gates in self.word_gates(vectors).to(vectors.dtype):
             steps.append(progress := step(gates, progress, look))
@@ -126,7 +131,7 @@ class AttentiveStepper(Stepper):
 
     def advance(self, state: State, ids: Tensor) -> State:
         progress, memory = self.parts(state)
-        gates = self._word_gates(self._policy.words.embed(ids))
+        gates = self._word_gates(self._policy.embed(ids))
         return (*self._step(gates, progress, _looking(self._scorer, memory)), *memory)
 
     def coverage(self, state: State) -> Tensor:
@@ -135,6 +140,11 @@ class AttentiveStepper(Stepper):
 
     def parts(self, state: State) -> tuple[Progress, Memory]:
         return Progress(*state[: -self.per_prompt]), Memory(*state[-self.per_prompt :])
+
+
+def normalised(features: Tensor) -> Tensor:
+    """In place of a tanh, which keeps logits small for many epochs."""
+    return functional.layer_norm(features, features.shape[1:])
 
 
 def _looking(scorer: Callable[[Tensor], Scores], memory: Memory) -> Look:

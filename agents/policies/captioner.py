@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textgym.agents.policies.attention import Attention
-from textgym.agents.policies.attentive import AttentiveConfig, AttentivePolicy, Look, Memory, Progress, Step
+from textgym.agents.policies.attentive import AttentiveConfig, AttentivePolicy, Look, Memory, Progress, Step, normalised
 from textgym.agents.policies.base import locked_dropout
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.recurring import recurring
@@ -70,7 +70,7 @@ class CaptionerPolicy(AttentivePolicy):
             admit, keep, reveal = gates.sigmoid().chunk(3, 1)
             cell = torch.addcmul(keep * last.cell, admit, torch.maximum(*(candidates + from_image(seen)).chunk(2, 1)))
             hidden = reveal * cell.tanh()
-            return Progress(hidden, hidden, cell, attention, coverage)
+            return Progress(normalised(hidden), hidden, cell, attention, coverage)
 
         return step
 

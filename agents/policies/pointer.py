@@ -40,10 +40,12 @@ class PointerPolicy(Seq2SeqPolicy):
         self.switch = nn.Linear(2 * config.width, 1)
 
     def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
-        """A banned word gets no attention, or it could be copied."""
+        """Attention is also copying, so a banned word gets none, nor does the `<eos>` after a prompt's words."""
         memory, hidden = super().encode(prompts, dropout)
         banned = memory.ids.new_tensor([self.vocab.ids[word] for word in self.rules.banned if word in self.vocab])
-        return memory._replace(barrier=memory.barrier.masked_fill(torch.isin(memory.ids, banned), BANNED_LOGIT)), hidden
+        shut = (memory.barrier < 0) | torch.isin(memory.ids, banned)
+        shut.scatter_(1, prompts.lengths[:, None], (~shut).sum(1, keepdim=True) > 1)  # unless it is all that is left
+        return memory._replace(barrier=shut.to(hidden.dtype) * BANNED_LOGIT), hidden
 
     def generating(self, features: Tensor, hidden: Tensor) -> Tensor:
         """The logit of g, (B,)."""

@@ -8,7 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textgym.agents.policies.attention import Attention, AttentionKind
-from textgym.agents.policies.attentive import AttentiveConfig, AttentivePolicy, Look, Memory, Progress, Step
+from textgym.agents.policies.attentive import (
+    INPUT_GAIN,
+    AttentiveConfig,
+    AttentivePolicy,
+    Look,
+    Memory,
+    Progress,
+    Step,
+    normalised,
+)
 from textgym.agents.policies.base import locked_dropout
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.recurring import recurring
@@ -29,7 +38,10 @@ class Seq2SeqConfig(AttentiveConfig):
 
 
 class Seq2SeqPolicy(AttentivePolicy):
-    """Luong et al. 2015. The encoder reads the prompt and then `<eos>`, so there is always a place to attend to."""
+    """Luong et al. 2015, with each source word's own vector added to its value, and a normalised output.
+
+    The encoder reads the prompt and then `<eos>`, so there is always a place to attend to.
+    """
 
     config: Seq2SeqConfig
 
@@ -48,7 +60,7 @@ class Seq2SeqPolicy(AttentivePolicy):
         eos_id, lengths = self.vocab.for_prompts.eos_id, prompts.lengths
         ids = functional.pad(prompts.ids.masked_fill(~prompts.mask, eos_id), (0, 1), value=eos_id)  # (B, S)
         rows, places = (torch.arange(size, device=ids.device) for size in ids.shape)
-        vectors = locked_dropout(self._embed(ids.T.flatten()).unflatten(0, ids.T.shape), dropout)  # (S, B, H)
+        vectors = locked_dropout(self._embed_source(ids.T.flatten()).unflatten(0, ids.T.shape), dropout)  # (S, B, H)
         mirror = ((lengths - places[:, None]) % len(places) * len(rows) + rows).flatten()
 
         def reversed_rows(steps: Tensor) -> Tensor:
@@ -59,8 +71,9 @@ class Seq2SeqPolicy(AttentivePolicy):
         ends = [steps.flatten(0, 1).index_select(0, lengths * len(rows) + rows) for steps in (ahead, behind)]
         states = locked_dropout(torch.cat([ahead, reversed_rows(behind)], 2), dropout).transpose(0, 1).contiguous()
         barrier = (places > lengths[:, None]).to(vectors.dtype) * BANNED_LOGIT
-        keys, values, hidden = self.attention.keys(states), self.values(states), self.bridge(torch.cat(ends, 1))
-        return Memory(keys.to(vectors.dtype), values.to(vectors.dtype), barrier, ids), hidden.to(vectors.dtype).tanh()
+        keys, values = self.attention.keys(states).to(vectors.dtype), self.values(states) + vectors.transpose(0, 1)
+        hidden = self.bridge(torch.cat(ends, 1)).to(vectors.dtype).tanh()
+        return Memory(keys, values.contiguous(), barrier, ids), hidden
 
     def make_step(self) -> Step:
         state_gates, from_hidden = recurring(self.state_gates.weight), recurring(self.from_hidden.weight)
@@ -72,9 +85,9 @@ class Seq2SeqPolicy(AttentivePolicy):
             cell = torch.addcmul(keep * last.cell, admit, candidate.tanh())
             hidden, coverage = reveal * cell.tanh(), last.coverage + last.attention
             attention, context = look(hidden, coverage)
-            return Progress((context + from_hidden(hidden)).tanh(), hidden, cell, attention, coverage)
+            return Progress(normalised(context + from_hidden(hidden)), hidden, cell, attention, coverage)
 
         return step
 
-    def _embed(self, ids: Tensor) -> Tensor:
-        return self.words.embed(ids) if self.source_table is None else self.source_table.index_select(0, ids)
+    def _embed_source(self, ids: Tensor) -> Tensor:
+        return self.embed(ids) if self.source_table is None else INPUT_GAIN * self.source_table.index_select(0, ids)

@@ -48,7 +48,7 @@ class WordLayer(nn.Module):
 
     def embed(self, ids: Tensor) -> Tensor:
         """(N,) to (N, H)."""
-        vectors = self.tables[0].index_select(0, ids.clamp_max(self.head_size - 1))
+        vectors: Tensor = self.tables[0].index_select(0, ids.clamp_max(self.head_size - 1))
         for tail, rows, within in self._in_tails(ids):
             wide = self.tables[tail + 1].index_select(0, within) @ self.projections[tail]
             vectors.index_copy_(0, rows, wide.to(vectors.dtype))
@@ -56,7 +56,7 @@ class WordLayer(nn.Module):
 
     def embed_mixtures(self, shares: Tensor) -> Tensor:
         """The mean vector under each row's distribution: (N, V) to (N, H)."""
-        head, *tails = shares.split([self.head_size, *(stop - start for start, stop in self.tails)], 1)
+        head, *tails = torch.split(shares, [self.head_size, *(stop - start for start, stop in self.tails)], 1)
         vectors: Tensor = head @ self.tables[0][: self.head_size]
         for tail, within in enumerate(tails):
             vectors = vectors + within @ self.tables[tail + 1] @ self.projections[tail]

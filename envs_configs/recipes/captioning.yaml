@@ -3,7 +3,7 @@ env: {id: textgym/ImageCaptioning-v0, held_out: 0.05}
 policy: {name: captioner, width: 320, dropout: 0.4}
 pretrain:
   objectives: {likelihood: }
-  epochs: 12
+  epochs: 10
   batch_size: 128
   lr: 0.003
   lr_schedule: {0: 0.05, 0.03: 1, 0.3: 1, 1: 0}

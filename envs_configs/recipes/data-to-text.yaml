@@ -3,9 +3,9 @@ env: {id: textgym/DataToText-v0, held_out: 0.05}
 policy: {name: pointer, width: 192, encoder_width: 96, attention: dot, cutoffs: [400], dropout: 0.2}
 pretrain:
   objectives: {likelihood: }
-  epochs: 6
+  epochs: 5
   batch_size: 128
-  lr: 0.004
+  lr: 0.003
   lr_schedule: {0: 0.05, 0.03: 1, 0.3: 1, 1: 0}
   weight_decay: 0.1
   patience: null

@@ -3,9 +3,9 @@ env: {id: textgym/Translation-v0, held_out: 0.03}
 policy: {name: seq2seq, width: 256, dropout: 0.3}
 pretrain:
   objectives: {likelihood: }
-  epochs: 16
+  epochs: 14
   batch_size: 128
-  lr: 0.005
+  lr: 0.003
   lr_schedule: {0: 0.05, 0.03: 1, 0.3: 1, 1: 0}
   weight_decay: 0.1
   patience: null

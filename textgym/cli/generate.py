@@ -40,7 +40,7 @@ def generate(
     model = load_policy(policy)
     if model.sees_images != bool(image) and not file:
         raise InputError(f"This policy needs {'--image FILE' if model.sees_images else '--prompt TEXT'} or --file.")
-    prompts = read_lines(file) if file else list(map(str, image or [prompt or ""]))
+    prompts = read_lines(file) if file else [str(path) for path in image or ()] or [prompt or ""]
     if not model.sees_images:
         _note_unread_words(model, prompts)
     options = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "beam": beam, "max_length": max_length}

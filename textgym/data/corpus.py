@@ -164,8 +164,8 @@ def load_corpus(config: DataConfig) -> Corpus:
     sources = with_held_out(resolve(_built_in(config), config.columns, group_by, config.has_images), config.held_out)
     copy_slots = config.max_prompt_length if config.copying else 0
     vocab = _given_vocabulary(config.vocabulary, copy_slots)
-    as_set = {field.name: getattr(config, field.name, None) for field in fields(_Reading)}
-    reading = _Reading(**as_set | {"vocab": vocab, "copy_slots": copy_slots})
+    as_set = config.model_dump(include={field.name for field in fields(_Reading)})
+    reading = _Reading(vocab=vocab, copy_slots=copy_slots, **as_set)
     style = vocab and (vocab.readable, vocab.lowercase)
     key = (reading, style, *((split, source.paths, source.fingerprint) for split, source in sources.items()))
     corpus = _in_use.setdefault(key, Corpus(sources, reading))

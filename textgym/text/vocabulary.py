@@ -148,4 +148,5 @@ class Vocabulary:
     @classmethod
     def from_json(cls, plain: dict[str, Any]) -> "Vocabulary":
         source = plain.get("source")
-        return cls(**plain | {"source": source and cls.from_json(source)})
+        keywords: dict[str, Any] = plain | {"source": source and cls.from_json(source)}
+        return cls(**keywords)

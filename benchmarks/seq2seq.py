@@ -1,0 +1,97 @@
+"""Likelihood training and beam search on Multi30k, beside JoeyNMT with the same layers and batches.
+
+JoeyNMT pins old libraries, so install it without them:
+pip install --no-deps joeynmt 'importlib_metadata<8' zipp plotly narwhals sentencepiece subword-nmt
+"""
+
+import logging
+from types import SimpleNamespace
+
+import torch
+from joeynmt.batch import Batch
+from joeynmt.model import build_model
+from joeynmt.search import search
+from joeynmt.vocabulary import Vocabulary
+from timing import print_header, print_row, seconds_each
+from torch.nn import functional
+
+from textgym.agents import MaximumLikelihood
+from textgym.agents.decoding import Decoding, completer
+
+UPDATES, WORDS, SPECIALS = 5, 14, {"unk": 0, "pad": 1, "bos": 2, "eos": 3}
+
+
+def ours(**settings):
+    return MaximumLikelihood("textgym/Translation-v0", num_envs=64, by_length=True, device="cpu", **settings)
+
+
+class Joey:
+    def __init__(self, agent):
+        self.agent, self.updates = agent, 0
+        specials = {f"{name}_token": f"[{name}]" for name in SPECIALS} | {
+            f"{name}_id": id for name, id in SPECIALS.items()
+        }
+        symbols = SimpleNamespace(**specials, sep_token=None, lang_tags=[])
+        source, target = (Vocabulary(vocab.words, symbols) for vocab in (agent.policy.vocab.source, agent.policy.vocab))
+        layer = {
+            "type": "recurrent",
+            "rnn_type": "lstm",
+            "hidden_size": 256,
+            "embeddings": {"embedding_dim": 256, "dropout": 0.2},
+        }
+        decoder = layer | {"attention": "luong", "hidden_dropout": 0.2}
+        self.model = build_model({"encoder": layer, "decoder": decoder, "tied_softmax": True}, source, target)
+        self.model.loss_function = "crossentropy", 0.0
+        self.optimizer = torch.optim.Adam(self.model.parameters(), 3e-4)
+
+    def batch(self, update):
+        batch, pad = self.agent.task.batch(self.agent.policy, update), SPECIALS["pad"]
+        prompts, targets = batch.shown_prompts(), batch.targets()
+        source, target = ((texts.ids + len(SPECIALS)).masked_fill(~texts.mask, pad) for texts in (prompts, targets))
+        source = functional.pad(source, (0, 1), value=pad).scatter(1, prompts.lengths[:, None], SPECIALS["eos"])
+        target = functional.pad(target, (1, 0), value=SPECIALS["bos"]).scatter(
+            1, targets.lengths[:, None], SPECIALS["eos"]
+        )
+        made = Batch(
+            source, prompts.lengths + 1, None, target, None, torch.arange(64), source.device, pad, SPECIALS["eos"]
+        )
+        made.sort_by_src_length()
+        return made
+
+    def train(self):
+        self.model.train()
+        for self.updates in range(self.updates + 1, self.updates + 1 + UPDATES):
+            self.optimizer.zero_grad()
+            self.model(return_type="loss", **vars(self.batch(self.updates - 1)))[0].backward()
+            self.optimizer.step()
+        return UPDATES
+
+    def search(self):
+        search(self.model.eval(), self.batch(0), WORDS, 5, 1.0, min_output_length=WORDS)
+        return 64
+
+
+def searching(agent):
+    prompts = agent.task.batch(agent.policy, 0).shown_prompts()
+    decoding = Decoding(beam=5, length_penalty=1, min_length=WORDS, max_length=WORDS)
+    return lambda: len(completer(agent.policy, decoding, None)(prompts))
+
+
+def main():
+    logging.disable(logging.INFO)
+    agents = {"float32": ours(), "full softmax, float32": ours(cutoffs=[]), "precision=auto": ours(precision="auto")}
+    joey = Joey(ours())
+    print_header("us")
+    theirs, *times = seconds_each(
+        joey.train, *(lambda a=agent: a.learn(UPDATES) and UPDATES for agent in agents.values())
+    )
+    for name, seconds in zip(agents, times, strict=True):
+        print_row(f"a likelihood update of 64, {name}", "JoeyNMT", seconds, theirs)
+    del agents["precision=auto"]
+    theirs, *times = seconds_each(joey.search, *map(searching, agents.values()))
+    for name, seconds in zip(agents, times, strict=True):
+        print_row(f"a sentence of {WORDS} words, beam 5, {name}", "JoeyNMT", seconds, theirs)
+
+
+if __name__ == "__main__":
+    main()
