@@ -21,12 +21,10 @@ class Agent(Trainer):
     objective: ClassVar[str]
 
     def __init__(self, env: str | Envs, policy: Policy | str | Path | None = None, **settings: Any) -> None:
-        if "num_envs" in settings:
-            settings["batch_size"] = settings.pop("num_envs")
         envs = None if isinstance(env, str) else env
         keys = {"env": env if envs is None else {}, "policy": policy, **self.own_keys()}
         recipe = Recipe(**with_overrides(keys, settings))
-        if envs is not None and (fixed := [*(recipe.env or ()), *settings.keys() & {"batch_size"}]):
+        if envs is not None and (fixed := [*(recipe.env or ()), *settings.keys() & {"batch_size", "num_envs"}]):
             raise InputError(f"{fixed[0]} is set by the vector env. Give it to gym.make_vec.")
         if for_recipes := settings.keys() & (Recipe.model_fields.keys() - recipe.training().model_dump().keys()):
             raise InputError(f"{for_recipes.pop()} is a key of recipes only. Use agent.learn(updates=...).")

@@ -15,6 +15,7 @@ from textgym.agents.search import beam_search
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings
+from textgym.text.vocabulary import Vocabulary
 
 Choose = Callable[[State], Tensor]
 """From a state to the next words, (B,)."""
@@ -78,9 +79,19 @@ def completer(policy: Policy, decoding: Decoding, generator: torch.Generator | N
     is_end[[vocab.eos_id, *(vocab.ids[word] for word in policy.rules.stop_words if word in vocab)]] = True
     max_length = decoding.max_length or policy.rules.max_length
     if decoding.beam:
-        barred = [vocab.unk_id] * decoding.no_unknown
-        return lambda prompts: beam_search(stepper, prompts, decoding, is_end, barred, max_length)
+        barred = partial(_saying_unknown, vocab) if decoding.no_unknown else lambda _: None
+        return lambda prompts: beam_search(stepper, prompts, decoding, is_end, barred(prompts), max_length)
     return lambda prompts: unroll(stepper, prompts, chooser(stepper, decoding, generator), is_end.take, max_length)
+
+
+def _saying_unknown(vocab: Vocabulary, prompts: Padded) -> Tensor:
+    """(B, V): `<unk>`, and the copy slots that a prompt does not use."""
+    barred = prompts.mask.new_zeros(len(prompts), len(vocab))
+    if vocab.copy_slots:
+        barred[:, vocab.first_copy_id :] = True
+        barred[prompts.mask.nonzero()[:, 0], prompts.flat] = False
+    barred[:, vocab.unk_id] = True
+    return barred
 
 
 def chooser(stepper: Stepper, decoding: Decoding, generator: torch.Generator | None) -> Choose:

@@ -61,7 +61,7 @@ class EnvTask(Task):
         if config.patience or config.select_by:
             self.validate_every = self.validate_every or self.updates_per_epoch
         if self.validate_every and "valid" not in self.env.splits:
-            raise InputError("Validation needs data with a valid split. Give one, or set held_out=0.05.")
+            raise InputError("Validation needs data with a valid split. Give one, or set held_out=0.03.")
         if config.select_by not in (None, "reward") and not examples.have_references:
             raise InputError(f"select_by={config.select_by} needs references, and {examples.origin} has none.")
         policy.follow(self.env.config.rules())

@@ -16,7 +16,7 @@ from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.envs import EnvConfig, TextVectorEnv
 from textgym.errors import InputError
 from textgym.rewards import Validity, report, score
-from textgym.rewards.reports import FAMILIES
+from textgym.rewards.reports import FAMILIES, REPORTED_WITH
 from textgym.text.ragged import Ragged
 from textgym.text.writing import Writer
 
@@ -108,7 +108,7 @@ class PlayedSplit:
         return [{"text": texts[row], **self.envs.examples[self.indices[row]]._asdict()} for row in rows]
 
     def corpus_score(self, name: str) -> float:
-        return float(self.corpus_scores([name.rstrip("12L")])[name])
+        return float(self.corpus_scores(REPORTED_WITH[name][:1])[name])
 
     def corpus_scores(self, families: Iterable[str] = FAMILIES) -> Metrics:
         """Raw text is reported against the references as they were written; COCO's metrics always take tokens."""
@@ -118,6 +118,10 @@ class PlayedSplit:
         texts = self._as_users_wrote() if vocab.readable else tokens
         on_tokens = [family for family in families if family in _ON_TOKENS]
         scores = report(*texts, [each for each in families if each not in on_tokens], tokenized=not vocab.readable)
+        if vocab.lowercase:  # both sides were lower-cased before sacrebleu saw them
+            scores |= {
+                key: text.replace("case:mixed", "case:lc") for key, text in scores.items() if isinstance(text, str)
+            }
         return scores | report(*(_without_punctuation(tokens) if config.has_images else tokens), on_tokens)
 
     def _written(self, readable: bool) -> Texts:

@@ -42,6 +42,8 @@ class Recipe(TrainingConfig):
     save_every: float = Field(30, ge=0)
     """Seconds between checkpoints."""
     tensorboard: bool = False
+    started_with: dict[str, Any] = Field(default_factory=dict)
+    """The overrides that began a run, which `--resume` may repeat."""
 
     @model_validator(mode="after")
     def _one_task(self) -> Self:
@@ -69,6 +71,8 @@ class Recipe(TrainingConfig):
 def read_recipe(recipe: str | Path) -> dict[str, Any]:
     """The keys of a built-in recipe or of a YAML file."""
     path = built_in_recipes().get(str(recipe), Path(recipe))
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a recipe. To continue the run in it: --out {path} --resume")
     if not path.is_file():
         raise InputError(f"{unknown('recipe', str(recipe), built_in_recipes())} Or give a YAML file.")
     keys = {"name": path.stem, **read_yaml(path)}
@@ -81,7 +85,11 @@ def read_recipe(recipe: str | Path) -> dict[str, Any]:
 
 def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Set dotted keys. One that the recipe lacks at its top level goes to the section that has it."""
-    keys = dict(keys)
+    keys, overrides = dict(keys), {"batch_size" if key == "num_envs" else key: overrides[key] for key in overrides}
+    if overrides.get("kl") == 0:
+        keys.pop("target_kl", None)
+    if any(key.rpartition(".")[2] in ("temperature", "top_k", "top_p") for key in overrides):
+        keys.pop("decoding", None)
     for dotted, value in {"env": keys.get("env"), **overrides}.items():
         path = dotted.split(".")
         if path == ["env"] and isinstance(value, str):

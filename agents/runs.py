@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from textgym.errors import InputError
 from textgym.settings import read_yaml
 
 _MAY_CHANGE_ON_RESUME = {"updates", "device", "save_every", "tensorboard", "patience", "report"}
-_SAMPLES = 6
+_SAMPLES, _TRIAL_EPISODES = 6, 64
 
 
 class Run:
@@ -47,9 +48,11 @@ class Run:
         trainer = Trainer(*trainer_parts(recipe))
         now = _config(recipe, trainer)
         if overrides:
-            _check_unchanged(saved, now, path)
+            _check_unchanged(saved | {"pretrain": None}, now | {"pretrain": recipe.pretrain}, path)
         if checkpoint:
             checkpoint.restore(trainer)
+        if now["updates"] < trainer.updates:
+            raise InputError(f"The run in {path} has already made {trainer.updates} updates.")
         return cls(recipe, trainer, folder)
 
     @property
@@ -80,15 +83,20 @@ class Run:
         return samples
 
     def report(self) -> tuple[Metrics, list[dict[str, Any]]] | None:
-        """The best policy's scores and outputs on the test split, which are also written to the folder."""
+        """The best policy's scores and outputs on the test split; under `start`, the first policy's scores."""
         task = self.trainer.task
-        if not (self.recipe.report and isinstance(task, EnvTask) and "test" in task.env.splits):
+        if not (self.recipe.report and isinstance(task, EnvTask)):
+            return None
+        if "test" not in task.env.splits:
+            warnings.warn("There is no report, because the data has no test split.", stacklevel=2)
             return None
         config, decoding = task.env.config.model_copy(update={"split": "test"}), self.recipe.decoding
-        played = PlayedSplit(self.trainer.best_policy(), config, decoding, seed=self.recipe.seed)
-        scores, outputs = played.statistics(task.prior) | played.corpus_scores(), played.outputs()
-        self.folder.write_report({"split": "test", **scores, "signature": task.env.reward.signature}, outputs)
-        return scores, outputs
+        policies = self.trainer.best_policy(), task.prior
+        played, first = (PlayedSplit(policy, config, decoding, seed=self.recipe.seed) for policy in policies)
+        scores = played.statistics(task.prior) | played.corpus_scores() | {"signature": task.env.reward.signature}
+        report = {"split": "test", **scores, "start": first.statistics() | first.corpus_scores()}
+        self.folder.write_report(report, outputs := played.outputs())
+        return report, outputs
 
     def _log(self, metrics: Metrics) -> None:
         self.folder.append_metrics(metrics)
@@ -115,8 +123,10 @@ def resumed_runs(path: Path, overrides: Mapping[str, Any]) -> Iterator[Run]:
     if not (path / CONFIG_FILE).is_file():
         raise InputError(f"There is no run to resume in {path}: it has no {CONFIG_FILE}.")
     saved, inner = read_yaml(path / CONFIG_FILE), path / PRETRAINED_FOLDER
+    repeated = (saved.get("started_with") or {}).items()
+    overrides = {key: value for key, value in overrides.items() if (key, value) not in list(repeated)}
     if not saved.get("pretrain"):
-        yield Run.resume(path, {key: value for key, value in overrides.items() if not key.startswith("pretrain")})
+        yield Run.resume(path, overrides)
         return
     recipe = Recipe(**with_overrides(saved, overrides))
     _check_unchanged(Recipe(**saved).model_dump(), recipe.model_dump(), path)
@@ -132,6 +142,7 @@ def resumed_runs(path: Path, overrides: Mapping[str, Any]) -> Iterator[Run]:
 def _checked_trainer(recipe: Recipe) -> Trainer:
     trainer = Trainer(*trainer_parts(recipe))
     _total_updates(recipe, trainer)
+    trainer.task.samples(trainer.policy, _TRIAL_EPISODES)  # a reward that cannot be paid fails here
     if recipe.tensorboard:
         _summary_writer()
     return trainer
@@ -141,12 +152,12 @@ def _check_unchanged(saved: Mapping[str, Any], now: Mapping[str, Any], path: Pat
     if changed := [key for key in saved if key not in _MAY_CHANGE_ON_RESUME and now.get(key) != saved[key]]:
         raise InputError(
             f"{changed[0]} differs from the run's own setting in {path / CONFIG_FILE}. "
-            f"To train on with new settings, start a run with policy={path}."
+            f"For other settings, start a new run; policy={path} starts it from this one's saved weights."
         )
 
 
 def _config(recipe: Recipe, trainer: Trainer) -> dict[str, Any]:
-    logging = recipe.model_dump(include={"save_every", "tensorboard", "report"})
+    logging = recipe.model_dump(include={"save_every", "tensorboard", "report", "started_with"})
     return {"name": recipe.name, **trainer.recipe(), "updates": _total_updates(recipe, trainer), **logging}
 
 

@@ -26,11 +26,12 @@ def excess_attention(coverage: Tensor) -> Tensor:
 
 @torch.inference_mode()
 def beam_search(
-    stepper: Stepper, prompts: Padded, decoding: "Decoding", is_end: Tensor, barred: list[int], max_length: int
+    stepper: Stepper, prompts: Padded, decoding: "Decoding", is_end: Tensor, barred: Tensor | None, max_length: int
 ) -> Padded:
     """Each prompt's completion with the best log p / length_divisor - coverage_penalty * excess_attention.
 
     A beam that ends gives up its place. A prompt is dropped once no beam can beat its best ending.
+    `barred`, (B, V), marks the words that each prompt should not say.
     """
     width, count, device = decoding.beam or 1, len(prompts), prompts.ids.device
     searching = torch.arange(count, device=device)
@@ -39,11 +40,11 @@ def beam_search(
     state, totals, said = stepper.begin(prompts), best_scores.new_zeros(count, 1), searching.new_zeros(count, 0)
     for length in range(1, max_length + 1):
         log_probs = stepper.log_probs(state)  # (B * W, V)
-        _forbid(log_probs, said, decoding, is_end, barred)
+        _forbid(log_probs, said, decoding, is_end, None if barred is None else barred[searching])
         penalties, divisor = torch.zeros_like(totals), length_divisor(length, decoding.length_penalty)
         if decoding.coverage_penalty:
             penalties = decoding.coverage_penalty * excess_attention(stepper.coverage(state)).view_as(totals)
-        gains, words = (each.view(*totals.shape, -1) for each in _top(log_probs, width))  # (B, W, W)
+        gains, words = log_probs.unflatten(0, totals.shape).topk(min(width, len(is_end)), sorted=False)  # (B, W, W)
         candidates = (totals[:, :, None] + gains).flatten(1)
         ranked = (candidates.view_as(gains) / divisor - penalties[:, :, None]).flatten(1)
         scores, choices = ranked.topk(min(width, ranked.shape[1]))  # (B, W)
@@ -68,15 +69,10 @@ def beam_search(
     return Padded(best[:, : int(lengths.max())], lengths)
 
 
-def _top(log_probs: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    values, ids = log_probs.topk(min(count, log_probs.shape[1]), sorted=False)
-    return values, ids
-
-
-def _forbid(log_probs: Tensor, said: Tensor, decoding: "Decoding", is_end: Tensor, barred: list[int]) -> None:
+def _forbid(log_probs: Tensor, said: Tensor, decoding: "Decoding", is_end: Tensor, barred: Tensor | None) -> None:
     """Make forbidden words a last resort, so that there is always a completion."""
-    if barred:
-        log_probs[:, barred] += _LAST_RESORT
+    if barred is not None:
+        log_probs.unflatten(0, (len(barred), -1)).add_(barred[:, None] * _LAST_RESORT)
     if said.shape[1] < decoding.min_length:
         log_probs[:, is_end] += _LAST_RESORT
     if (order := decoding.no_repeat) and said.shape[1] >= order:

@@ -69,6 +69,8 @@ class Trainer:
         if not isinstance(updates, int | np.integer) or updates < 0:
             raise InputError(f"updates must be a whole number from 0, not {updates!r}.")
         total = self.updates + updates
+        if self.task.validate_every and self.policy.origin and not self.history and self.best is None:
+            self._validate()  # a trained start is kept unless training beats it
         while self.updates < total:
             metrics = self._update(progress=self.updates / total)
             every = self.task.validate_every

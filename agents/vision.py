@@ -2,11 +2,13 @@
 
 import functools
 import math
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn import functional
 
@@ -26,6 +28,7 @@ def extract_features(config: DataConfig, device: torch.device) -> None:
         return
     cache = FeatureCache(config, config.data, load_corpus(config).image_names())
     if (done := cache.done()) < len(cache.names):
+        _check_readable(cache.files[done:])
         encode = image_encoder(config.encoder, config.grid, device)
         with tqdm(desc="Image features", total=len(cache.names), initial=done, unit="image", mininterval=1) as bar:
             for done in cache.fill(lambda rows: encode(cache.files[rows.start : rows.stop])):
@@ -74,11 +77,22 @@ def _regions(states: Tensor, grid: int) -> Tensor:
     return torch.cat([whole[:, None], functional.adaptive_avg_pool2d(patches, grid).flatten(2).mT], 1)
 
 
-def _read_image(path: Path) -> Any:
-    from PIL import Image, ImageOps
+def _check_readable(files: Sequence[Path]) -> None:
+    """Name every file that is no image at all, before the slow work starts."""
+    unreadable = []
+    for file in files:
+        try:
+            Image.open(file).close()
+        except (OSError, Image.DecompressionBombError):
+            unreadable.append(str(file))
+    if unreadable:
+        listed = textwrap.shorten(", ".join(unreadable), 2000, placeholder=" ...")
+        raise InputError(f"{listed} cannot be read. Replace each, or remove its captions.")
 
+
+def _read_image(path: Path) -> Any:
     try:
         with Image.open(path.expanduser()) as image:
             return ImageOps.exif_transpose(image).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"The image {path} cannot be read ({error}). Replace it or remove its captions.") from None
+        raise InputError(f"The image {path} cannot be read ({error}).") from None

@@ -60,9 +60,10 @@ class Joey:
 
     def train(self):
         self.model.train()
-        for self.updates in range(self.updates + 1, self.updates + 1 + UPDATES):
+        for _ in range(UPDATES):
             self.optimizer.zero_grad()
-            self.model(return_type="loss", **vars(self.batch(self.updates - 1)))[0].backward()
+            self.model(return_type="loss", **vars(self.batch(self.updates)))[0].backward()
+            self.updates += 1
             self.optimizer.step()
         return UPDATES
 

@@ -1,5 +1,6 @@
 description: Put a record of facts into words.
 data: e2e
+group_by: prompt
 lowercase: true
 copying: true
 min_count: 3

@@ -150,15 +150,16 @@ def test_a_beam_of_one_is_greedy(policy):
 def test_a_wide_beam_is_exhaustive(policy, settings):
     decoding = Decoding(beam=500, max_length=4, **settings)
 
-    def allowed(ids):
+    def allowed(ids, row):
         words, order = [word for word in ids if word], decoding.no_repeat or 9
         ngrams = [tuple(ids[start : start + order]) for start in range(len(ids) - order + 1)]
-        barred = decoding.no_unknown and policy.vocab.unk_id in ids
+        unused_slot = policy.vocab.copy_slots and 5 in ids and 5 not in SOURCES[row]
+        barred = decoding.no_unknown and (policy.vocab.unk_id in ids or unused_slot)
         return len(words) >= decoding.min_length and len(set(ngrams)) == len(ngrams) and not barred
 
-    every = ([*ids, 0][:4] for size in range(5) for ids in itertools.product(range(1, 6), repeat=size))
-    endings = padded(list(filter(allowed, every)))
+    every = [[*ids, 0][:4] for size in range(5) for ids in itertools.product(range(1, 6), repeat=size)]
     for row, found in enumerate(completer(policy, decoding, None)(prompts(range(3))).tolist()):
+        endings = padded([ids for ids in every if allowed(ids, row)])
         reading = policy.read(prompts([row] * len(endings)), endings)
         attention = endings.spread(reading.at_words("attention")).sum(1)
         scores = endings.spread(reading.log_probs()).sum(1) / ((5 + endings.lengths) / 6) ** decoding.length_penalty

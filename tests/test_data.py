@@ -8,6 +8,7 @@ import hashlib
 import http.server
 import json
 import lzma
+import textwrap
 import threading
 import warnings
 
@@ -139,7 +140,7 @@ def test_the_vocabulary_comes_from_the_train_split_alone():
         ("a.jsonl.gz", gzip.compress(JSONL.encode())[:-9], r"a\.jsonl\.gz is cut short"),
         ("a.xlsx", "PK", "Save it as CSV"),
         ("a.txt", "a " * 20_001, r"a\.txt, example 1: a prompt has 20,001 words"),
-        ("a.csv", "prompt,target\na,b\n", r"needs references, and .*a\.csv has none"),
+        ("a.csv", "prompt,gold\na,b\n", r"needs references, and .*a\.csv has none"),
     ],
     ids=range(16),
 )
@@ -223,3 +224,37 @@ def test_downloads_are_checked_kept_and_explained(tmp_path, monkeypatch, write, 
     (tmp_path / "home" / "tiny" / "train.jsonl").unlink()
     with pytest.raises(InputError, match=f"put train.jsonl from {address}/ into {tmp_path}/home/tiny"):
         fetch("tiny")
+
+
+def test_hard_wrapped_text_gives_the_sentences_of_unwrapped_text(tmp_path):
+    paragraphs = [
+        " ".join(f"Sentence {n} of part {part} runs on for a good many words." for n in range(9)) for part in range(4)
+    ]
+    (tmp_path / "long.txt").write_text("\n".join(paragraphs))
+    (tmp_path / "wrapped.txt").write_text("\n\n".join(textwrap.fill(paragraph, 70) for paragraph in paragraphs))
+    envs = (
+        gym.make("textgym/Continuation-v0", data=tmp_path / name, vocabulary=None)
+        for name in ("long.txt", "wrapped.txt")
+    )
+    whole, wrapped = (list(env.unwrapped.examples) for env in envs)
+    assert (wrapped, len(whole)) == (whole, 36)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "settings", "expected"),
+    [
+        ("a.csv", "a;b, c\nd;e\n", {"columns": {"prompt": 0, "references": 1}}, ["b, c"]),
+        ("a.csv", "a;b, c\n", {"columns": {"prompt": 0, "references": 1}}, "either ',' or ';'"),
+        ("a.txt", "a\tb, c\n", {"columns": {"prompt": 0, "references": 1}}, ["b, c"]),
+        ("a.jsonl", '{"prompt": "a", "completion": "b"}', {}, ["b"]),
+        ("a.json", '[\n{"prompt": "a",\n"reference": "b"},\n\n{"prompt": "a", "reference": ""}]', {}, "line 5"),
+    ],
+)
+def test_references_are_found_or_the_doubt_is_named(tmp_path, name, text, settings, expected):
+    (tmp_path / name).write_text(text)
+    make = functools.partial(gym.make, "textgym/Translation-v0", data=tmp_path / name, min_count=1, **settings)
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            make()
+    else:
+        assert make().unwrapped.examples[0].references == expected

@@ -149,7 +149,8 @@ def test_one_command_pretrains_stops_early_and_reports(cli, tmp_path, recipe):
     assert (len(read_metrics(tmp_path / "run" / "pretrained")), len(read_metrics(tmp_path / "run"))) == (80, 30)
     report = json.loads((tmp_path / "run" / "report.json").read_text())
     assert report["rougeL"] == 100
-    assert json.loads(cli("evaluate", "run", "--json").stdout) == report
+    assert json.loads(cli("evaluate", "run", "--json").stdout) | {"start": report["start"]} == report
+    assert report["start"]["rougeL"] == 100
     outputs = map(json.loads, (tmp_path / "run" / "outputs.jsonl").read_text().splitlines())
     assert [{"prompt": each["prompt"], "references": each["text"]} for each in outputs] == PAIRS
     (tmp_path / "prompts.txt").write_text("eins zwei\ndrei vier\n")
@@ -170,10 +171,26 @@ def test_a_run_stopped_in_either_stage_resumes_to_the_same_weights(cli, tmp_path
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(RunFolder, "append_metrics", interrupt)
-    assert cli("train", recipe, "--out", "broken").returncode == 130
-    assert "lr differs" in cli("train", recipe, "lr=0.3", "--out", "broken", "--resume").stderr
-    assert cli("train", recipe, "--out", "broken", "--resume").returncode == 0
-    assert cli("train", recipe, "--out", "whole").returncode == 0
+    recipe = recipe, "width=24", "pretrain.lr=0.02", "env.data.test=pairs.jsonl"
+    assert cli("train", *recipe, "--out", "broken").returncode == 130
+    assert "lr differs" in cli("train", *recipe, "lr=0.3", "--out", "broken", "--resume").stderr
+    assert cli("train", *recipe, "--out", "broken", "--resume").returncode == 0
+    assert cli("train", *recipe, "--out", "whole").returncode == 0
     torch.testing.assert_close(
         *(load_policy(tmp_path / run).state_dict() for run in ("broken", "whole")), atol=0, rtol=0
     )
+
+
+def test_new_data_is_measured_whole_and_a_failed_start_leaves_no_folder(cli, tmp_path, recipe):
+    assert cli("train", recipe, "held_out=0.2", "updates=0", "--out", "run").returncode == 0
+    assert json.loads(cli("evaluate", "run", "data=pairs.jsonl", "--json").stdout)["episodes"] == len(PAIRS)
+    assert "trained on" in cli("evaluate", "run", "held_out=0.3").stderr
+    (tmp_path / "mine.py").write_text("def broken(completion):\n    return 1 / 0\n")
+    assert "mine.py, line 2" in cli("train", recipe, "reward=mine.py:broken", "--out", "bad").stderr
+    assert not (tmp_path / "bad").exists()
+
+
+def test_training_that_makes_a_policy_worse_keeps_its_start(cli, tmp_path, recipe):
+    assert cli("train", recipe, "lr=1", "--out", "run").returncode == 0
+    assert read_metrics(tmp_path / "run")[-1]["valid/rougeL"] < 100
+    assert json.loads((tmp_path / "run" / "report.json").read_text())["rougeL"] == 100

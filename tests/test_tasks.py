@@ -72,7 +72,7 @@ def test_the_usual_layouts_of_summaries(tmp_path):
 
 
 def test_held_out_splits_share_no_prompt_and_lose_nothing():
-    data = [{"prompt": f"p{n % 200}", "references": f"r{n}"} for n in range(400)]
+    data = [{"prompt": f"{'pP'[n // 200]}{n % 200}", "references": f"r{n}"} for n in range(400)]
     splits = [examples_of(SUMMARIES, data=data, held_out=0.1, split=split) for split in ("train", "valid", "test")]
     assert sum(map(len, splits)) == 400
     assert sum(len({prompt for prompt, _ in split}) for split in splits) == 200
@@ -199,3 +199,11 @@ def test_flickr8ks_splits(corpus):
     corpus("flickr8k")
     flickr = load_corpus(config_of(CAPTIONS, {}))
     assert [len(flickr.examples(split).references) for split in flickr.sources] == [30_000, 5_000, 5_000]
+
+
+def test_rows_that_share_a_prompt_are_one_record_even_in_parallel_files(tmp_path):
+    (tmp_path / "in.txt").write_text("a\nb\na\n")
+    (tmp_path / "out.txt").write_text("x\ny\nz\n")
+    files = {"prompt": tmp_path / "in.txt", "references": tmp_path / "out.txt"}
+    for data in (files, [{"mr": mr, "ref": ref} for mr, ref in ("ax", "by", "az")]):
+        assert examples_of("textgym/DataToText-v0", data=data) == [("a", ["x", "z"]), ("b", ["y"])]

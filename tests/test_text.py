@@ -60,7 +60,7 @@ def test_the_built_in_vocabulary_reads_text_as_typed_or_as_spelled(typed, spelle
 def test_a_lower_case_vocabulary_with_moses_escapes():
     vocab = Vocabulary(["man", "&apos;s", "&quot;"], lowercase=True)
     assert vocab.decode(vocab.encode('"Man\'s" Dog')) == "&quot; man &apos;s &quot; <unk>"
-    assert vocab.unknown_words("Man's Dog") == ["dog"]
+    assert vocab.encode("Dog") == [vocab.unk_id]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 """REINFORCE with a baseline."""
 
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.env_batch import EnvBatch
@@ -16,7 +16,6 @@ from textgym.agents.objectives.returns import (
     rewards_to_go,
 )
 from textgym.agents.policies.base import Policy
-from textgym.errors import InputError
 
 
 class ValueHead(nn.Module):
@@ -47,13 +46,7 @@ class ReinforceObjective(Objective):
     discount_steps: bool = True
     """Keep the factor discount^t. Most code drops it, so that late words learn as fast as early ones."""
     trace: float = Field(1.0, ge=0, le=1)
-    """GAE's lambda. Below 1 the value baseline also stands in for later rewards: less noise, some bias."""
-
-    @model_validator(mode="after")
-    def _trace_has_values(self) -> Self:
-        if self.trace < 1 and self.baseline != "value":
-            raise InputError("A trace below 1 needs baseline=value. With another baseline, set trace=1.")
-        return self
+    """GAE's lambda, for the value baseline. Below 1, values stand in for later rewards: less noise, some bias."""
 
     def fewest_samples_per_prompt(self) -> int:
         return 2 if self.baseline == "leave_one_out" else 1

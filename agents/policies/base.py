@@ -1,5 +1,6 @@
 """What the trainer and the decoders ask of any policy."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -150,11 +151,12 @@ class Policy(nn.Module, ABC):
             copied.append(unknown)
         return Padded.of(shown, self.device), copied
 
-    def generate(self, prompts: str | Sequence[Any], *, seed: int | None = None, **decoding: Any) -> list[str]:
-        """A completion for each prompt. Keywords are those of `Decoding`; with none, it samples."""
+    def generate(self, prompts: Any, *, seed: int | None = None, **decoding: Any) -> list[str]:
+        """A completion for a prompt, or for each of a list. Keywords are those of `Decoding`; with none, it samples."""
         from textgym.agents.decoding import Decoding, generate
 
-        return generate(self, [prompts] if isinstance(prompts, str) else prompts, Decoding(**decoding), seed)
+        lone = isinstance(prompts, str | os.PathLike) or (self.sees_images and getattr(prompts, "ndim", 3) < 3)
+        return generate(self, [prompts] if lone else prompts, Decoding(**decoding), seed)
 
 
 def locked_dropout(vectors: Tensor, rate: float) -> Tensor:

@@ -75,15 +75,18 @@ class CaptionerPolicy(AttentivePolicy):
         return step
 
     def take_prompts(self, prompts: Sequence[Any]) -> tuple[Padded, list[list[str]]]:
-        """Image files, or arrays of features."""
-        if all(isinstance(prompt, str | os.PathLike) for prompt in prompts):
+        """Image files; or features, as arrays or .npy files."""
+        files = all(isinstance(prompt, str | os.PathLike) for prompt in prompts)
+        if files and not os.fspath(prompts[0]).lower().endswith(".npy"):
             if self.config.encoder is None:
-                raise InputError("This captioner learned from precomputed features. Give it arrays of such features.")
+                raise InputError("This captioner learned from precomputed features. Give it such arrays or .npy files.")
             features = image_encoder(self.config.encoder, self.config.grid, self.device)(list(map(Path, prompts)))
         else:
             try:
-                features = np.stack([as_regions(np.asarray(prompt)) for prompt in prompts])
-            except ValueError as error:
+                features = np.stack(
+                    [as_regions(np.load(prompt) if files else np.asarray(prompt)) for prompt in prompts]
+                )
+            except (ValueError, EOFError) as error:
                 raise InputError(f"The features cannot be used: {error}") from None
         none = Padded.of([[]] * len(prompts), self.device)
         shown = Prompts(none.ids, none.lengths, torch.tensor(features, dtype=torch.float32, device=self.device))

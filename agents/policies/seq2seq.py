@@ -1,7 +1,5 @@
 """The OTRL paper's translator: a bidirectional LSTM, then an LSTM with attention and input feeding."""
 
-from typing import Literal
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -26,7 +24,7 @@ from textgym.text.vocabulary import Vocabulary
 
 
 class Seq2SeqConfig(AttentiveConfig):
-    name: Literal["seq2seq", "pointer"] = "seq2seq"
+    name: str = "seq2seq"
     encoder_width: int | None = Field(None, ge=1, le=8192)
     """Of each direction; by default `width`."""
     attention: AttentionKind = "dot"

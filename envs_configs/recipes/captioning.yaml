@@ -1,5 +1,5 @@
 description: Train an attention captioner on Flickr8k, or on data=FILE images=FOLDER, by likelihood and then OTRL.
-env: {id: textgym/ImageCaptioning-v0, held_out: 0.05}
+env: {id: textgym/ImageCaptioning-v0, held_out: 0.03}
 policy: {name: captioner, width: 320, dropout: 0.4}
 pretrain:
   objectives: {likelihood: }

@@ -1,5 +1,5 @@
 description: Train a pointer-generator on E2E, or on data=FILE, by likelihood and then OTRL.
-env: {id: textgym/DataToText-v0, held_out: 0.05}
+env: {id: textgym/DataToText-v0, held_out: 0.03}
 policy: {name: pointer, width: 192, encoder_width: 96, attention: dot, cutoffs: [400], dropout: 0.2}
 pretrain:
   objectives: {likelihood: }

@@ -1,5 +1,6 @@
 """The `textgym` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import functools
 import io
 import sys
 import warnings
@@ -29,7 +30,8 @@ for command in (train, generate, evaluate, score, plot, prepare):
 
 
 def main() -> None:
-    warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
+    note_once = functools.cache(note)
+    warnings.showwarning = lambda message, *_, **__: note_once(f"Note: {message}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a word's letters
     try:

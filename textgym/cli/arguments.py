@@ -18,6 +18,6 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if not equals:
-            raise InputError(f"Expected key=value, such as updates=100, not {argument!r}.")
+            raise InputError(f"Expected key=value, not {argument!r}. --help lists the options.")
         overrides[key] = parse_yaml(value, argument)
     return overrides

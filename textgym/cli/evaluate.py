@@ -38,6 +38,11 @@ def evaluate(
     own = recipe is None and (folder / CONFIG_FILE).is_file()
     keys = read_recipe(folder / CONFIG_FILE if own else recipe or DEFAULT_RECIPE)
     partial = own and not trust and _drop_code(keys)
+    given = {key.rpartition(".")[2] for key in changes}
+    if "data" in given:
+        changes = {"held_out": 0, **changes}  # new data is measured whole
+    elif own and "held_out" in given:
+        raise InputError("Another held_out would put examples that the run trained on into the test split.")
     chosen = Recipe(**with_overrides(keys, changes))
     model.to(chosen.torch_device())
     if chosen.text is not None:
@@ -54,10 +59,11 @@ def evaluate(
     decoding = chosen.decoding.model_dump() if temperature is None else {"temperature": temperature}
     extract_features(config, model.device)
     metrics = evaluate_policy(model, config, prior=prior, episodes=episodes, seed=chosen.seed, **decoding)
+    metrics["signature"] = parse_reward(config.reward).signature
     if partial and not {"reward", "env.reward", "env"} & changes.keys():
         note("Note: the run's reward names code, which was not run, so there is no total. Add --trust to run it.")
-        del metrics["reward"]
-    say_report({"split": config.split, **metrics, "signature": parse_reward(config.reward).signature}, as_json)
+        del metrics["reward"], metrics["signature"]
+    say_report({"split": config.split, **metrics}, as_json)
 
 
 def _best_split(splits: Mapping[str, Any]) -> str:

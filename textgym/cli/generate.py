@@ -38,17 +38,30 @@ def generate(
     if (prompt is not None) + bool(file) + bool(image) > 1:
         raise InputError("Give only one of --prompt, --file and --image.")
     model = load_policy(policy)
-    if model.sees_images != bool(image) and not file:
+    continues = isinstance(model.config, LstmConfig) and not model.config.separator
+    if not file and (model.sees_images != bool(image) or not (continues or image or prompt is not None)):
         raise InputError(f"This policy needs {'--image FILE' if model.sees_images else '--prompt TEXT'} or --file.")
     prompts = read_lines(file) if file else [str(path) for path in image or ()] or [prompt or ""]
-    if not model.sees_images:
+    if model.sees_images:
+        prompts = [name.strip() for name in prompts if name.strip()]
+    else:
         _note_unread_words(model, prompts)
-    options = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "beam": beam, "max_length": max_length}
+    options: dict[str, Any] = {
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "beam": beam,
+        "max_length": max_length,
+    }
     asked = {key: value for key, value in options.items() if value is not None} | parse_overrides(overrides or ())
-    samples = asked.keys() & {"temperature", "top_k", "top_p"} or (count > 1 and "beam" not in asked)
+    seed = asked.pop("seed", seed)
+    if not (seed is None or (isinstance(seed, int) and 0 <= seed < 1 << 63)):
+        raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
+    if count > 1 and asked.get("beam"):
+        raise InputError("Beam search finds one completion. Leave out -n, or --beam to sample.")
+    samples = asked.keys() & {"temperature", "top_k", "top_p"} or count > 1
     prompts = [each for each in prompts for _ in range(count)]
     texts = model.generate(prompts, seed=seed, **({} if samples else _own_decoding(policy)) | asked)
-    continues = isinstance(model.config, LstmConfig) and not model.config.separator
     for given, text in zip(prompts, texts, strict=True):
         say(" ".join([*given.split(), text]) if continues else text)
 

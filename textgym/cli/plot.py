@@ -48,6 +48,7 @@ def plot(
     labels = [str(runs[index]).replace("$", r"\$") for index in lines]
     figure.legend(lines.values(), labels, loc="outside upper center", ncols=columns)
     out = out or runs[0] / "curves.png"
+    out = out if out.suffix else out.with_suffix(".png")
     try:
         figure.savefig(out, dpi=120)
     except ValueError as error:

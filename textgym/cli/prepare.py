@@ -10,7 +10,7 @@ from textgym.registration import built_in_configs
 
 
 def prepare(
-    data: Annotated[str, typer.Argument(help="A set's name, a file or a folder.")],
+    data: Annotated[str, typer.Argument(help="A set's name, a file, a folder, or YAML as for data=.")],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="An env's settings.")] = None,
     env: Annotated[
         str | None, typer.Option(help="Read the data as this env does; by default one that suits it.")
@@ -20,8 +20,9 @@ def prepare(
     """Download and tokenise data, extract its image features, and count what does not fit the env."""
     from textgym.envs import TextEnv
     from textgym.envs.config import config_of
+    from textgym.settings import parse_yaml
 
-    settings = {"data": data, **parse_overrides(overrides or ())}
+    settings = {"data": parse_yaml(data, "DATA") if data.startswith("{") else data, **parse_overrides(overrides or ())}
     env = env or _suited_env(settings)
     config = config_of(env, settings)
     if config.has_images and not config.features:
@@ -32,8 +33,12 @@ def prepare(
     from textgym.data.corpus import load_corpus
 
     corpus = load_corpus(config)
-    reports = {split: TextEnv(config.model_copy(update={"split": split})).data_report for split in corpus.sources}
+    envs = {split: TextEnv(config.model_copy(update={"split": split})) for split in corpus.sources}
+    observations = [each.reset()[0] for each in envs.values()]  # which fails if the reward lacks references
+    reports = {split: each.data_report for split, each in envs.items()}
     say(f"Ready for {env}, with {len(corpus.vocab):,} actions.")
+    if config.has_images:
+        say("Each image has {} regions of {} features.".format(*observations[0]["features"].shape))
     keys = next(iter(reports.values()))
     say_columns([("", *reports), *((key, *(report[key] for report in reports.values())) for key in keys)])
 

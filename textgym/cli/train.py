@@ -50,10 +50,12 @@ def train(
     if resume:
         runs = resumed_runs(folder, ({"name": keys["name"]} if named else {}) | overrides)
     else:
-        runs = new_runs(Recipe(**with_overrides(keys, overrides)), folder)
+        runs = new_runs(Recipe(**with_overrides(keys, overrides) | {"started_with": overrides}), folder)
     for run in runs:
         with _stop_requests() as stopping:
             say(f"Training {run.recipe.name} in {run.folder.path}: updates {run.trainer.updates} to {run.total}.")
+            if run.folder.path != folder:
+                say("Keys such as pretrain.epochs=1 and pretrain.batch_size=32 change this first stage.")
             before = _show(run, run.trainer.policy, "Before")
             _train_with_bar(run, stopping)
         if not run.finished or stopping.is_set():
@@ -98,7 +100,8 @@ def _show_report(run: "Run") -> None:
         for output in outputs[:: -(-len(outputs) // 4)]:
             _say_sample(output["prompt"], output["text"])
         say()
-        say_columns(scores.items(), indent="  ")
+        start = {key: value for key, value in scores["start"].items() if not isinstance(value, str)}
+        say_columns([("", "start", "best"), *((key, start[key], scores[key]) for key in start)], indent="  ")
         say()
 
 

@@ -4,7 +4,7 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -40,7 +40,7 @@ class DataConfig(ImageConfig, PromptWindow):
     """The share of train that becomes the valid split, and as much again the test split, where there is none."""
     columns: Columns = Columns()
     group_by: Column | None = None
-    """Rows that share this column become one example with several references."""
+    """Rows that share this column become one example with several references; `prompt` is the prompt's."""
     tokenized: bool = False
     """Whether the text is already cut into words."""
     lowercase: bool = False
@@ -137,8 +137,8 @@ class Corpus:
         return sorted({self.lexicon.words[word] for examples in splits for word in examples.prompts.values.tolist()})
 
     def training(self) -> Examples:
-        """Where rewards take their statistics from."""
-        return self.examples("train")
+        """Where rewards take their statistics from: the train split, if there is one."""
+        return self.examples("train" if "train" in self.sources else next(iter(self.sources)))
 
     def _tokenize(self, split: str) -> Tokenized:
         reading, source = self._reading, self.sources[split]
@@ -160,8 +160,10 @@ _recent: deque[Corpus] = deque(maxlen=2)  # kept alive for the next env, even wi
 
 def load_corpus(config: DataConfig) -> Corpus:
     config = config.model_copy(update=reading_defaults(config))
-    group_by = config.columns.prompt if config.has_images else config.group_by
+    group_by = config.columns.prompt if config.has_images or config.group_by == "prompt" else config.group_by
     sources = with_held_out(resolve(_built_in(config), config.columns, group_by, config.has_images), config.held_out)
+    if config.opening is not None:
+        sources = {split: replace(source, running_text=True) for split, source in sources.items()}
     copy_slots = config.max_prompt_length if config.copying else 0
     vocab = _given_vocabulary(config.vocabulary, copy_slots)
     as_set = config.model_dump(include={field.name for field in fields(_Reading)})

@@ -83,7 +83,11 @@ class FeatureCache:
         stored = np.load(self._path, mmap_mode="r+") if done else None
         for start in range(done, len(self.names), _AT_ONCE):
             rows = range(start, min(start + _AT_ONCE, len(self.names)))
-            features = features_of(rows)
+            try:
+                features = features_of(rows)
+            except InputError:  # mending the input leads to another cache
+                self._path.unlink(missing_ok=True)
+                raise
             if stored is None:
                 write_atomically(self._progress, b"0")
                 stored = np.lib.format.open_memmap(self._path, "w+", np.float32, (len(self.names), *features.shape[1:]))

@@ -1,20 +1,23 @@
 """Prompts and references as text, from any one source."""
 
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from textgym.data.files import format_of, read_lines
-from textgym.data.tables import JSON_FORMATS, TABLE_FORMATS, Rows, column_key, json_rows, table_rows
+from textgym.data.tables import COLUMNS_ADVICE, JSON_FORMATS, TABLE_FORMATS, Rows, column_key, json_rows, table_rows
 from textgym.errors import InputError
 from textgym.limits import MAX_REFERENCES
 from textgym.settings import Settings
 
 Column = str | int
 _ABSENT = object()
-_LAYOUTS = {"article": "highlights", "document": "summary", "image": "caption"}  # CNN/Daily Mail, Gigaword, Flickr
+_REFERENCE_COLUMNS = ("references", "reference", "completion", "response", "target")
+# CNN/Daily Mail, Gigaword, E2E and Flickr.
+_LAYOUTS = {"article": "highlights", "document": "summary", "mr": "ref", "image": "caption"}
 _UNREAD_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".zip", ".tar", ".tgz", ".docx", ".pdf")
 
 
@@ -23,7 +26,7 @@ class Columns(Settings):
 
     prompt: Column = "prompt"
     references: Column | tuple[Column, ...] | None = None
-    """By default `references` or `reference`, if there is one."""
+    """By default any column named `references`, `reference`, `completion`, `response` or `target`."""
 
 
 @dataclass
@@ -46,13 +49,18 @@ class Records:
         return Records([*compress(self.prompts, kept)], references, [*compress(self.counts, kept)])
 
 
+def is_plain(path: Path, columns: Columns) -> bool:
+    """Whether the file is lines of text. Naming columns makes any text file a table."""
+    return format_of(path) not in JSON_FORMATS + TABLE_FORMATS + _UNREAD_FORMATS and columns == Columns()
+
+
 def read_file(path: Path, columns: Columns, group_by: Column | None) -> Records:
     file_format = format_of(path)
     if file_format in _UNREAD_FORMATS:
         raise InputError(f"{path}: textgym does not read {file_format} files. Save it as CSV or JSON Lines.")
     if file_format in JSON_FORMATS:
         return from_rows(json_rows(path), f"{path}, line", columns, group_by)
-    if file_format in TABLE_FORMATS:
+    if not is_plain(path, columns):
         return read_table(path, columns, group_by)
     prompts = [line for line in read_lines(path) if line.strip()]
     return Records(prompts, [], [0] * len(prompts))
@@ -116,28 +124,22 @@ def _without_blank_end(lines: list[str]) -> int:
 def from_rows(rows: Rows, unit: str, columns: Columns, group_by: Column | None) -> Records:
     records = Records()
     groups: dict[str, tuple[str, list[str]]] = {}
-    reference_columns: tuple[Column, ...] | None = None
+    layout = None
     for number, row in rows:
         try:
             if not isinstance(row, dict | Mapping):
                 raise InputError(f"expected a record with a {columns.prompt!r} field, not {row!r:.60}.")
-            if reference_columns is None:
-                columns, by_prompt = _layout_of(row, columns), group_by == columns.prompt
-                group_by, wanted = columns.prompt if by_prompt else group_by, columns.references
-                reference_columns = wanted if wanted is None or isinstance(wanted, tuple) else (wanted,)
-            if not reference_columns:
-                found = tuple(key for key in ("references", "reference") if _find(row, key) is not _ABSENT)
-                if found and reference_columns is not None:
-                    raise InputError("this record has references, and the first has none.")
-                reference_columns = found
-            prompt = " ".join(_texts(row, columns.prompt))
-            references = _references(row, reference_columns)
-            if group_by is None:
+            layout = layout or _Layout.of(row, columns, group_by)
+            if not layout.references and _usual_references(row):
+                raise InputError("this record has references, and the first has none.")
+            prompt = " ".join(_texts(row, layout.prompt))
+            references = _references(row, layout.references)
+            if layout.group_by is None:
                 records.prompts.append(prompt)
                 records.references += references
                 records.counts.append(len(references))
             else:
-                first_prompt, shared = groups.setdefault(" ".join(_texts(row, group_by)), (prompt, []))
+                first_prompt, shared = groups.setdefault(" ".join(_texts(row, layout.group_by)), (prompt, []))
                 if first_prompt != prompt:
                     raise InputError(f"the prompt differs from an earlier one with the same {group_by!r}.")
                 shared += references
@@ -153,13 +155,28 @@ def from_rows(rows: Rows, unit: str, columns: Columns, group_by: Column | None) 
     return records
 
 
-def _layout_of(row: Mapping[Any, Any], columns: Columns) -> Columns:
-    """A well-known data set's columns, if the row has them in place of the default ones."""
-    if columns == Columns() and _find(row, columns.prompt) is _ABSENT:
-        for prompt, references in _LAYOUTS.items():
-            if _find(row, prompt) is not _ABSENT:
-                return Columns(prompt=prompt, references=references)
-    return columns
+class _Layout(NamedTuple):
+    """The columns in use, as the first record settles them."""
+
+    prompt: Column
+    references: tuple[Column, ...]
+    group_by: Column | None
+
+    @classmethod
+    def of(cls, row: Mapping[Any, Any], columns: Columns, group_by: Column | None) -> "_Layout":
+        prompt, references = columns.prompt, columns.references
+        if columns == Columns() and _find(row, prompt) is _ABSENT:
+            known = (pair for pair in _LAYOUTS.items() if _find(row, pair[0]) is not _ABSENT)
+            prompt, references = next(known, (prompt, references))
+        if references is None:
+            references = _usual_references(row)
+        several = references if isinstance(references, tuple) else (references,)
+        return cls(prompt, several, prompt if group_by == columns.prompt else group_by)
+
+
+def _usual_references(row: Mapping[Any, Any]) -> tuple[str, ...]:
+    names = set(map(column_key, row))
+    return tuple(column for column in _REFERENCE_COLUMNS if column in names)[:1]
 
 
 def _references(row: Mapping[Any, Any], columns: Sequence[Column]) -> list[str]:
@@ -176,10 +193,8 @@ def _texts(row: Mapping[Any, Any], column: Column) -> Sequence[str]:
     if isinstance(value, str):
         return (value,)
     if value is _ABSENT:
-        raise InputError(
-            f"there is no column {column!r}, only {', '.join(map(repr, row))}. "
-            "Name yours with columns={'prompt': ..., 'references': ...}."
-        )
+        present = textwrap.shorten(", ".join(map(repr, row)), 200, placeholder=" ...")
+        raise InputError(f"there is no column {column!r}, only {present}. {COLUMNS_ADVICE}.")
     if value is None or value != value:  # NaN is how pandas spells an empty cell
         return ()
     if type(value) in (int, float):

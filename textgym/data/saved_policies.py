@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 from textgym.data.files import content_hash
+from textgym.data.run_files import PRETRAINED_FOLDER
 from textgym.data.tensor_files import read_tensors
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
@@ -20,7 +21,9 @@ def policy_path(policy: str | Path) -> Path:
     path = Path(policy).expanduser()
     path = path / POLICY_FILE if path.is_dir() else path
     if not path.is_file():
-        raise InputError(f"There is no policy at {path}. Give a run folder or {BUILT_IN!r}.")
+        first = path.with_name(PRETRAINED_FOLDER)
+        advice = f"Its first stage is in {first}." if first.is_dir() else f"Give a run folder or {BUILT_IN!r}."
+        raise InputError(f"There is no policy at {path}. {advice}")
     return path
 
 

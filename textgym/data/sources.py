@@ -11,7 +11,8 @@ from typing import Any
 from textgym.data.captions import read_captions
 from textgym.data.files import content_hash, format_of, read_lines
 from textgym.data.named import NAMED_SETS, fetch
-from textgym.data.records import Column, Columns, Records, read_file, read_objects, read_parallel
+from textgym.data.paragraphs import read_paragraphs
+from textgym.data.records import Column, Columns, Records, is_plain, read_file, read_objects, read_parallel
 from textgym.errors import InputError, unknown
 
 SPLITS = {
@@ -37,6 +38,8 @@ class Source:
     group_by: Column | None
     captions: bool = False
     """Whether each prompt is an image's name."""
+    running_text: bool = False
+    """Whether a text file's hard-wrapped lines are joined."""
     only: Path | None = None
     """A file that lists the prompts to keep."""
     share: tuple[float, float] = (0, 1)
@@ -49,7 +52,10 @@ class Source:
         if not self.paths:
             records = self._in_memory
         elif len(self.paths) > 1:
-            records = read_parallel(self.paths[0], self.paths[1:])
+            records = _grouped(read_parallel(self.paths[0], self.paths[1:]), self)
+        elif self.running_text and is_plain(self.paths[0], self.columns):
+            paragraphs = [line for line in read_paragraphs(self.paths[0]) if line.strip()]
+            records = Records(paragraphs, [], [0] * len(paragraphs))
         else:
             records = (read_captions if self.captions else read_file)(self.paths[0], self.columns, self.group_by)
         if self.only:
@@ -70,7 +76,7 @@ class Source:
         """Equal for sources that give the same records."""
         files = [(content_hash(path), format_of(path)) for path in self.paths]
         content = (files, self.columns, self.group_by) if files else self._in_memory
-        choice = self.captions, self.only and content_hash(self.only), self.share
+        choice = self.captions, self.running_text, self.only and content_hash(self.only), self.share
         return hashlib.sha256(repr((content, choice)).encode()).hexdigest()
 
     @cached_property
@@ -78,8 +84,22 @@ class Source:
         return read_objects(self.objects, self.columns, self.group_by)
 
 
+def _grouped(records: Records, source: Source) -> Records:
+    if source.group_by is None:
+        return records
+    if source.group_by != source.columns.prompt:
+        raise InputError(f"{source} have no columns. To join the lines that share a prompt, set group_by=prompt.")
+    rows = (
+        {"prompt": prompt, "references": texts}
+        for prompt, texts in zip(records.prompts, records.grouped(), strict=True)
+    )
+    return read_objects(rows, Columns(), "prompt")
+
+
 def _hash(prompt: str) -> float:
-    return int.from_bytes(hashlib.blake2s(prompt.encode(errors="replace"), digest_size=4).digest()) / (1 << 32)
+    """The same whatever the case and spacing, which tokenising may erase."""
+    letters = "".join(prompt.casefold().split()).encode(errors="replace")
+    return int.from_bytes(hashlib.blake2s(letters, digest_size=4).digest()) / (1 << 32)
 
 
 def with_held_out(sources: Mapping[str, Source], share: float) -> dict[str, Source]:
@@ -123,7 +143,7 @@ def resolve(data: Any, columns: Columns, group_by: Column | None, captions: bool
         if isinstance(part, Mapping) and set(part) == set(_LISTED_KEYS):
             part, only = part["file"], _existing(folder, part["only"])
         paths = tuple(_existing(folder, file) for file in _file_names(part))
-        sources[split_name(name)] = Source(paths, () if paths else part, columns, group_by, captions, only)
+        sources[split_name(name)] = Source(paths, () if paths else part, columns, group_by, captions, only=only)
     if not sources:
         raise InputError("data: the dict is empty. Give a train, valid or test split.")
     return sources
@@ -137,12 +157,20 @@ def _file_names(part: Any) -> list[Any]:
             raise InputError(f"Parallel files need the keys 'prompt' and 'references', not {list(part)}.")
         references = part["references"]
         return [part["prompt"], *(references if isinstance(references, list | tuple) else [references])]
+    if isinstance(part, list | tuple) and part and all(_names_a_file(item) for item in part):
+        raise InputError(
+            f"data: a list holds records or prompts, not files such as {part[0]}. Join the files into one."
+        )
     if not isinstance(part, Iterable) or hasattr(part, "iloc"):
         raise InputError(
             f"data takes a set's name, a file, a list of records or a dict of those by split, not "
             f"{type(part).__name__}. For a DataFrame, pass frame.to_dict('records')."
         )
     return []
+
+
+def _names_a_file(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) and "." in os.fspath(item) and os.path.isfile(item)  # noqa: PTH113
 
 
 def _existing(folder: Path, file: Any) -> Path:
@@ -171,7 +199,7 @@ def _parallel(paths: list[Path]) -> dict[str, Path]:
     if len(paths) > 2 or len(set(roles.values())) < 2:
         raise InputError(
             f"{paths[0].parent} holds both {paths[0].name} and {paths[1].name}. Name the files: "
-            "data={'train': FILE}, or data={'train': {'prompt': FILE, 'references': FILE}}."
+            "'data={train: FILE}', or for parallel text 'data={train: {prompt: FILE, references: FILE}}'."
         )
     return roles
 

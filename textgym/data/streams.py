@@ -6,16 +6,15 @@ import numpy as np
 from pydantic import Field
 
 from textgym.compiled import Array
-from textgym.data.files import format_of, read_lines
-from textgym.data.records import Columns
+from textgym.data.paragraphs import read_paragraphs
+from textgym.data.records import Columns, is_plain
 from textgym.data.sources import Source, reading_defaults, resolve
-from textgym.data.tables import JSON_FORMATS, TABLE_FORMATS
+from textgym.data.tables import COLUMNS_ADVICE
 from textgym.errors import InputError
 from textgym.settings import Settings
 from textgym.text.tokenizing import ChunkSplitter, chunk_splitter, tokenize
 from textgym.text.vocabulary import EOS, Vocabulary
 
-HELD_OUT = 0.05  # of the training text, where there is no valid split
 _FEWEST_WORDS = 100
 
 
@@ -26,6 +25,8 @@ class TextConfig(Settings):
     """A named set, a text file, a folder, or a dict of files by split."""
     column: str = "text"
     """The field that holds the text in CSV, TSV and JSON files."""
+    held_out: float = Field(0.05, ge=0, lt=0.5)
+    """Where there is no valid split, this share of the text's end becomes it."""
     tokenized: bool = False
     """Whether the text is already cut into words."""
     lowercase: bool = False
@@ -42,9 +43,9 @@ def load_streams(config: TextConfig, vocab: Vocabulary | None) -> tuple[dict[str
     sources = resolve(config.data, Columns(prompt=config.column), None)
     split = vocab.split_chunk if vocab else chunk_splitter(config.tokenized, config.lowercase)
     streams = {name: _stream(source, split) for name, source in sources.items()}
-    if "train" in streams and "valid" not in streams:
+    if config.held_out and "train" in streams and "valid" not in streams:
         ids, words = streams["train"]
-        cut = int(len(ids) * (1 - HELD_OUT))
+        cut = int(len(ids) * (1 - config.held_out))
         streams |= {"train": (ids[:cut], words), "valid": (ids[cut:], words)}
     if vocab is None:
         if "train" not in streams:
@@ -62,8 +63,12 @@ def load_streams(config: TextConfig, vocab: Vocabulary | None) -> tuple[dict[str
 
 
 def _stream(source: Source, split: ChunkSplitter) -> tuple[Array, list[str]]:
-    plain = len(source.paths) == 1 and format_of(source.paths[0]) not in JSON_FORMATS + TABLE_FORMATS
-    lines = read_lines(source.paths[0]) if plain else source.read().prompts
+    try:
+        plain = len(source.paths) == 1 and is_plain(source.paths[0], Columns())
+        lines = read_paragraphs(source.paths[0]) if plain else source.read().prompts
+    except InputError as error:
+        cause, advised, _ = str(error).partition(COLUMNS_ADVICE)
+        raise InputError(f"{cause}Name the text's with column=." if advised else cause) from None
     texts, words = tokenize(lines, split)
     if len(texts.values) < _FEWEST_WORDS:
         raise InputError(f"{source} holds {len(texts.values)} words; a language model needs {_FEWEST_WORDS}.")

@@ -16,6 +16,7 @@ from textgym.errors import InputError
 Rows = Iterator[tuple[int, Mapping[Any, Any]]]
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
 TABLE_FORMATS = (".csv", ".tsv", ".tab")
+COLUMNS_ADVICE = "Name yours with columns={'prompt': ..., 'references': ...}"
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN = 50  # lines: a title and notes may stand above it
 
@@ -37,8 +38,14 @@ def json_rows(path: Path) -> Rows:
             value, at = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
-        for row in value if isinstance(value, list) else (value,):
-            yield line, row
+        if isinstance(value, list):
+            for row in value:  # each is found again, for its line
+                first = skip(text, start + 1).end()
+                yield (line := line + text.count("\n", start, first)), row
+                start = skip(text, decoder.raw_decode(text, first)[1]).end()
+                line += text.count("\n", first, start)
+        else:
+            yield line, value
         line += text.count("\n", start, at)
 
 
@@ -48,7 +55,7 @@ def table_rows(path: Path, known_column: str | int, *or_else: str) -> Rows:
     separators = _SEPARATORS if format_of(path) == ".csv" else "\t" + _SEPARATORS
     names: Sequence[Any] = ()
     if isinstance(known_column, int):
-        separator, header_line = separators[0], 0
+        separator, header_line = _even_separator(path, text, separators), 0
     else:
         separator, header_line, names = _find_header(path, text, separators, [column_key(known_column), *or_else])
     for line, cells in _cells(path, text, separator):
@@ -64,6 +71,16 @@ def table_rows(path: Path, known_column: str | int, *or_else: str) -> Rows:
                 f"Put quotes around any text that holds {separator!r}."
             )
         yield line, dict(zip(names, map(_text_or_list, cells), strict=False))
+
+
+def _even_separator(path: Path, text: str, separators: str) -> str:
+    """With no header to go by, the one that cuts the first rows into as many cells each."""
+    lines = [line for line in itertools.islice(io.StringIO(text[: 1 << 20]), _HEADER_WITHIN) if line.strip()]
+    counts = {each: {len(cells) for cells in csv.reader(lines, delimiter=each)} for each in separators}
+    even = [each for each, found in counts.items() if len(found) == 1 and min(found) > 1]
+    if len(even) > 1 and "\t" not in even:
+        raise InputError(f"{path}: either {even[0]!r} or {even[1]!r} could part its columns. Add a header row.")
+    return "\t" if "\t" in even else (even or separators)[0]
 
 
 def _find_header(path: Path, text: str, separators: str, known: list[str]) -> tuple[str, int, list[str]]:
@@ -83,7 +100,7 @@ def _find_header(path: Path, text: str, separators: str, known: list[str]) -> tu
     number, line = next(((number, line) for number, line in enumerate(lines, 1) if line.strip()), (1, ""))
     raise InputError(
         f"{path}, line {number}: no column is named {known[0]!r}; the file starts with {line.strip()!r:.100}. "
-        "Name yours with columns={'prompt': ..., 'references': ...}, by number from 0 if there is no header."
+        f"{COLUMNS_ADVICE}, by number from 0 if there is no header."
     )
 
 

@@ -12,6 +12,7 @@ from textgym.compiled import Array
 from textgym.data.corpus import BUILT_IN_DATA
 from textgym.data.examples import Examples
 from textgym.data.named import NAMED_SETS
+from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.envs.config import EnvConfig, load_config
 from textgym.envs.core import Core
 from textgym.errors import InputError
@@ -84,9 +85,12 @@ class CoreView:
         )
 
     def _report_data(self) -> None:
-        """Warn of the user's own data; the docs give the counts of the named sets."""
-        config = self.config
-        if isinstance(config.data, str) and config.data in (*NAMED_SETS, *BUILT_IN_DATA):
+        """Warn of the user's own data, and of the sentence tasks' data in another vocabulary than the prior's."""
+        config, name = self.config, self.config.data if isinstance(self.config.data, str) else None
+        if name in ("openings", BUILT_IN):
+            if self.vocab == vocabulary_of(BUILT_IN):
+                return
+        elif name in (*NAMED_SETS, *BUILT_IN_DATA):
             return
         meanings = {
             "empty_prompts": "prompts are empty, unlike the rest",

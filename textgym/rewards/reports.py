@@ -113,3 +113,13 @@ FAMILIES: dict[str, Callable[[Sequence[str], Groups, bool], Report]] = {
     "cider": functools.partial(_mean_of, "cider"),
     "meteor": functools.partial(_mean_of, "meteor"),
 }
+REPORTED_WITH = {
+    "bleu": ("bleu", "coco"),
+    "chrf": ("chrf",),
+    "rouge1": ("rouge",),
+    "rouge2": ("rouge",),
+    "rougeL": ("rouge",),
+    "cider": ("cider", "coco"),
+    "meteor": ("meteor",),
+}
+"""For each reward term, the family that has its corpus score, then any that papers print beside it."""

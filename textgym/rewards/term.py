@@ -12,7 +12,7 @@ from pydantic import Field
 from textgym.compiled import Array
 from textgym.errors import InputError
 from textgym.rewards.batch import Batch, Completion, Scorer
-from textgym.rewards.user_code import name_of
+from textgym.rewards.user_code import failure, name_of
 from textgym.settings import Settings
 
 Pay = Literal["final", "dense", "shaping", "each_step"]
@@ -73,7 +73,13 @@ class Term(_Summable, Settings):
         def score_each(due: Array, known: Array, scores: Array) -> None:
             for row in np.flatnonzero(due).tolist():
                 completion = Completion(batch, row)
-                value: object = self.score(completion)
+                try:
+                    value: object = self.score(completion)
+                except Exception as error:
+                    raise InputError(
+                        f"The reward {self.key!r} failed on {completion.text!r:.200} with {failure(error)}. "
+                        "It is given one completion, maybe empty, with .text, .words, .prompt and .references."
+                    ) from error
                 if not hasattr(value, "__float__") or np.ndim(value) or isinstance(value, str):  # type: ignore[arg-type]
                     raise InputError(
                         f"The reward {self.key!r} gave {value!r:.60} for {completion.text!r:.200}. "

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import importlib
 import sys
+import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ from textgym.data.files import content_hash
 from textgym.errors import InputError, unknown
 
 _FILE_MODULE = "_textgym_file_"
+_PACKAGE = Path(__file__).parents[1]
 
 
 def names_code(name: object) -> bool:
@@ -21,6 +23,8 @@ def names_code(name: object) -> bool:
 def import_name(name: str) -> Any:
     """What `module:name` or `file.py:name` stands for."""
     place, _, attribute = name.rpartition(":")
+    if "<" in attribute:
+        raise InputError(f"The reward {name!r} cannot be loaded by name. Define it with `def` at a file's top level.")
     if place.endswith(".py"):
         path = Path(place).expanduser().resolve()
         if not path.is_file():
@@ -28,6 +32,7 @@ def import_name(name: str) -> Any:
         module = _run_file(path, content_hash(path))
     else:
         try:
+            _let_import_from(Path.cwd())
             module = importlib.import_module(place)
         except (ImportError, ValueError, TypeError) as error:
             raise InputError(f"Cannot import the reward {name!r}: {error}. For a file, write file.py:name.") from None
@@ -50,13 +55,27 @@ def name_of(code: Any) -> str:
     return f"{place}:{code.__qualname__}"
 
 
+def failure(error: Exception) -> str:
+    """What went wrong in a user's code, and on which of its lines."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    place = f" ({own[0].filename}, line {own[0].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def _let_import_from(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
 @functools.cache
 def _run_file(path: Path, version: str) -> ModuleType:
     name = _FILE_MODULE + hashlib.sha256(bytes(path)).hexdigest()[:12]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
+    _let_import_from(path.parent)
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:
-        raise InputError(f"{path} failed to load: {type(error).__name__}: {error}") from error
+        raise InputError(f"{path} failed to load: {failure(error)}") from error
     return module

@@ -117,10 +117,6 @@ class Vocabulary:
             raise InputError(f"Expected text, not {text!r:.80}.")
         return [word for chunk in text.split() for word in self.split_chunk(chunk)]
 
-    def unknown_words(self, text: str) -> list[str]:
-        """The words of a text that `encode` turns into `unk_id`."""
-        return [word for word in self.tokenize(text) if word not in self.ids]
-
     def ids_of(self, words: Iterable[str]) -> Array:
         return np.array([self.ids.get(word, self.unk_id) for word in words], np.int32)
 
