@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from textgym.agents.policies.linear import Linear
 from textgym.agents.policies.recurring import Product, recurring
 
 AttentionKind = Literal["dot", "additive"]
@@ -20,8 +21,8 @@ class Attention(nn.Module):
         super().__init__()
         additive = kind == "additive"
         key_width = max(1, width // 2) if additive else width
-        self.keys = nn.Linear(memory_width, key_width, bias=additive)
-        self.query = nn.Linear(width, key_width, bias=False) if additive else None
+        self.keys = Linear(memory_width, key_width, bias=additive)
+        self.query = Linear(width, key_width, bias=False) if additive else None
         self.direction = nn.Parameter(torch.randn(key_width) / key_width**0.5) if additive else None
         self.coverage = nn.Parameter(torch.zeros(key_width if additive else 1)) if coverage else None
 

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from textgym.agents.policies.attention import Attention
 from textgym.agents.policies.attentive import AttentiveConfig, AttentivePolicy, Look, Memory, Progress, Step, normalised
 from textgym.agents.policies.base import locked_dropout
+from textgym.agents.policies.linear import Linear
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.recurring import recurring
 from textgym.agents.vision import image_encoder
@@ -44,9 +45,9 @@ class CaptionerPolicy(AttentivePolicy):
     def __init__(self, config: CaptionerConfig, vocab: Vocabulary) -> None:
         super().__init__(config, vocab)
         width = config.width
-        self.regions, self.attention = nn.Linear(config.feature_width, width), Attention("additive", width, width)
-        self.word_gates, self.state_gates = nn.Linear(width, 5 * width), nn.Linear(width, 5 * width, bias=False)
-        self.from_image = nn.Linear(width, 2 * width, bias=False)
+        self.regions, self.attention = Linear(config.feature_width, width), Attention("additive", width, width)
+        self.word_gates, self.state_gates = Linear(width, 5 * width), Linear(width, 5 * width, bias=False)
+        self.from_image = Linear(width, 2 * width, bias=False)
 
     def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
         features, width = prompts.features if isinstance(prompts, Prompts) else None, self.config.feature_width

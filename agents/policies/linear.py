@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 # On x86, oneDNN multiplies float32 matrices up to twice as fast as torch's default BLAS.
@@ -22,10 +22,35 @@ def rounded_up(rows: int, bits: int = 4) -> int:
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`inputs @ weight.T + bias` by the fastest routine, where no gradient is wanted."""
-    if _USE_ONEDNN and inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+    """`inputs @ weight.T + bias` by the fastest routine."""
+    if not _USE_ONEDNN or not inputs.is_cpu or inputs.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        return functional.linear(inputs, weight, bias)
+    if not torch.is_grad_enabled() and inputs.dim() == 2:
         return _onednn_linear(inputs, weight, bias)
-    return functional.linear(inputs, weight, bias)
+    product: Tensor = _OneDnnLinear.apply(inputs.flatten(0, -2), weight, bias)  # type: ignore[no-untyped-call]
+    return product.unflatten(0, inputs.shape[:-1])
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias) if input.dim() > 1 else super().forward(input)
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return _onednn_linear(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
+        (inputs, weight), (of_inputs, _, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        by_row = _onednn_linear(errors, weight.T, None) if of_inputs else None
+        if inputs.shape[1] < errors.shape[1]:  # only the first factor is copied, so let it be the narrow one
+            by_weight = _onednn_linear(inputs.T, errors.T, None).T
+        else:
+            by_weight = _onednn_linear(errors.T, inputs.T, None)
+        return by_row, by_weight, errors.sum(0) if of_bias else None
 
 
 class FrozenLinear:
@@ -55,6 +80,8 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     rows = inputs.shape[0]
+    if not (weight.is_mkldnn or weight.is_contiguous() or weight.T.is_contiguous()):
+        weight = weight.contiguous()  # oneDNN is a hundred times slower on a slice
     padded = _with_rows(inputs, rounded_up(rows)) if rows > _SMALL else inputs
     product: Tensor = torch.ops.mkldnn._linear_pointwise.default(padded, weight, bias, "none", [], "")
     return product if padded is inputs else product[:rows]

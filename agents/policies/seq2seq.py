@@ -17,6 +17,7 @@ from textgym.agents.policies.attentive import (
     normalised,
 )
 from textgym.agents.policies.base import locked_dropout
+from textgym.agents.policies.linear import Linear
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.recurring import recurring
 from textgym.agents.policies.word_layer import BANNED_LOGIT
@@ -48,11 +49,11 @@ class Seq2SeqPolicy(AttentivePolicy):
         width, half = config.width, config.encoder_width or config.width
         self.source_table = nn.Parameter(0.1 * torch.randn(len(vocab.source), width)) if vocab.source else None
         self.forwards, self.backwards = nn.LSTM(width, half), nn.LSTM(width, half)
-        self.bridge = nn.Linear(2 * half, width)
+        self.bridge = Linear(2 * half, width)
         self.attention = Attention(config.attention, 2 * half, width, coverage=config.coverage)
-        self.word_gates, self.state_gates = nn.Linear(width, 4 * width), nn.Linear(2 * width, 4 * width, bias=False)
+        self.word_gates, self.state_gates = Linear(width, 4 * width), Linear(2 * width, 4 * width, bias=False)
         # Luong's W_c [context; hidden], with the context's half applied to the memory once.
-        self.values, self.from_hidden = nn.Linear(2 * half, width), nn.Linear(width, width, bias=False)
+        self.values, self.from_hidden = Linear(2 * half, width), Linear(width, width, bias=False)
 
     def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
         eos_id, lengths = self.vocab.for_prompts.eos_id, prompts.lengths

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.linear import chosen_log_probs
+from textgym.agents.policies.linear import chosen_log_probs, linear
 from textgym.agents.policies.tape import Tape
 
 BANNED_LOGIT = -1e4  # its probability is exactly 0, yet no sum of logits becomes NaN
@@ -57,15 +57,15 @@ class WordLayer(nn.Module):
     def embed_mixtures(self, shares: Tensor) -> Tensor:
         """The mean vector under each row's distribution: (N, V) to (N, H)."""
         head, *tails = torch.split(shares, [self.head_size, *(stop - start for start, stop in self.tails)], 1)
-        vectors: Tensor = head @ self.tables[0][: self.head_size]
+        vectors = linear(head, self.tables[0][: self.head_size].T)
         for tail, within in enumerate(tails):
-            vectors = vectors + within @ self.tables[tail + 1] @ self.projections[tail]
+            vectors = vectors + linear(within, self.tables[tail + 1].T) @ self.projections[tail]
         return vectors
 
     def logits(self, features: Tensor) -> Tensor:
         """Log-probabilities of all words, up to a constant in each row: (N, H) to (N, V)."""
         inputs = [features, *(functional.linear(features, projection) for projection in self.projections)]
-        return join_bands(*map(functional.linear, inputs, self.tables, self.biases))
+        return join_bands(*map(linear, inputs, self.tables, self.biases))
 
     def log_probs_of(self, features: Tensor, ids: Tensor, tape: Tape | None = None) -> Tensor:
         """log p(ids | features): (N, H) and (N,) to (N,). With a tape, the ids are its draws, in order."""

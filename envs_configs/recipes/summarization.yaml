@@ -2,8 +2,8 @@ description: Train a pointer-generator on SciTLDR, or on data=FILE, by likelihoo
 env: {id: textgym/Summarization-v0, held_out: 0.03, max_prompt_length: 120, vocab_size: 8000, max_length: 40}
 policy: {name: pointer, width: 192, encoder_width: 128, attention: dot, cutoffs: [1000, 3000], dropout: 0.2}
 pretrain:
-  objectives: {likelihood: , coverage: {weight: {0.7: 0, 0.8: 0.5}}}
-  epochs: 8
+  objectives: {likelihood: }
+  epochs: 7
   batch_size: 64
   lr: 0.003
   lr_schedule: {0: 0.05, 0.03: 1, 0.3: 1, 1: 0}
