@@ -6,10 +6,10 @@ from typing import Any
 
 from textgym.data.files import format_of, read_lines
 from textgym.data.records import Column, Columns, Records, from_rows, read_file, read_table
-from textgym.data.tables import JSON_FORMATS, Rows, json_rows
+from textgym.data.tables import JSON_FORMATS, Rows, json_rows, table_rows
 from textgym.errors import InputError
 
-_FLICKR_LINE = re.compile(r"\s*(?P<prompt>[^\t#]+\.[\w.]+)#\d+(?:[\s,;]|$)\s*(?P<references>.*)")
+_NUMBERED_NAME = re.compile(r"([^\t#]+\.[\w.]+)#\d+\b")
 
 
 def read_captions(path: Path, columns: Columns, group_by: Column | None) -> Records:
@@ -19,9 +19,8 @@ def read_captions(path: Path, columns: Columns, group_by: Column | None) -> Reco
         if isinstance(first, dict) and "annotations" in first:
             return from_rows(_coco_rows(path, first), f"{path}, annotation", Columns(), "prompt")
         return read_file(path, columns, group_by)
-    lines = read_lines(path)
-    if any(map(_FLICKR_LINE.match, lines[:50])):
-        return from_rows(_flickr_rows(path, lines), f"{path}, line", Columns(), "prompt")
+    if any(map(_NUMBERED_NAME.match, read_lines(path)[:50])):
+        return from_rows(_flickr_rows(path), f"{path}, line", Columns(), "prompt")
     return read_table(path, columns, group_by)
 
 
@@ -40,9 +39,8 @@ def _coco_rows(path: Path, coco: dict[str, Any]) -> Rows:
         yield number, {"prompt": names[image], "references": caption}
 
 
-def _flickr_rows(path: Path, lines: list[str]) -> Rows:
-    for number, line in enumerate(lines, 1):
-        if match := _FLICKR_LINE.match(line):
-            yield number, match.groupdict()
-        elif line.strip():
-            raise InputError(f"{path}, line {number}: expected `name.jpg#0`, a tab and a caption, not {line!r:.80}.")
+def _flickr_rows(path: Path) -> Rows:
+    for number, cells in table_rows(path, 0):
+        if not (name := _NUMBERED_NAME.fullmatch(cells[0].strip())) or len(cells) < 2:
+            raise InputError(f"{path}, line {number}: expected `name.jpg#0`, a tab and a caption.")
+        yield number, {"prompt": name[1], "references": cells[1]}
