@@ -53,6 +53,7 @@ def scripted(episodes):
         *((Reinforce, {"baseline": baseline}) for baseline in ("none", "mean", "leave_one_out", "value")),
         (Reinforce, {"baseline": "mean", "discount": 0.5, "kl": 0, "entropy": 0}),
         (SelfCritical, {}),
+        (SelfCritical, {"centred": True}),
     ],
     ids=str,
 )

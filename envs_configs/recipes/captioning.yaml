@@ -11,10 +11,10 @@ pretrain:
   patience: null
 objectives:
   transport: {weight: 0.1}
-  self_critical: {weight: 1}
+  self_critical: {weight: 1, centred: true}
 epochs: 4
 batch_size: 128
-lr: 0.0002
+lr: 0.0003
 lr_schedule: {0: 1, 1: 0}
 clip: 1
 kl: 0

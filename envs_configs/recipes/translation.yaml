@@ -9,11 +9,12 @@ pretrain:
   lr_schedule: {0: 0.05, 0.03: 1, 0.3: 1, 1: 0}
   weight_decay: 0.1
   patience: null
+  validate_every: null
 objectives:
-  likelihood: {weight: {0: 0.9, 0.4: 0.7}}
+  likelihood: {weight: 0.3}
   transport: {weight: 0.1}
-  self_critical: {weight: {0: 0, 0.4: 0.2}}
-epochs: 4
+  self_critical: {weight: 1, centred: true}
+epochs: 3
 batch_size: 64
 lr: 0.0003
 lr_schedule: {0: 1, 1: 0}
@@ -22,7 +23,8 @@ kl: 0
 by_length: true
 decoding: {beam: 5, length_penalty: 1}
 select_by: bleu
-patience: 4
+validate_every: 227
+patience: 6
 precision: auto
 save_every: 60
 report: true
