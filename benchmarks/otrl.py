@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from textgym.agents import OTRL, MaximumLikelihood
 
-ENV, UPDATES = "textgym/Translation-v0", 4
+ENV, UPDATES = "textgym/Translation-v0", 10
 SETTINGS = {"num_envs": 64, "by_length": True, "device": "cpu"}
 WEIGHTS = {"likelihood": 0.7, "transport": 0.1, "self_critical": 0.2}
 
@@ -135,7 +135,7 @@ def main():
     agents = {precision: otrl(policy, precision) for precision in ("float32", "auto")}
     ours = [lambda agent=agent: agent.learn(UPDATES) and UPDATES for agent in agents.values()]
     plain, *times = seconds_each(Plain(otrl(policy, "float32")).run, *ours)
-    print_header("us an update")
+    print_header("µs an update")
     for precision, seconds in zip(agents, times, strict=True):
         print_row(f"OTRL, precision={precision}", "plain torch", seconds, plain)
     print(f"The env and its rewards take {env_share(agents['auto']):.1%} of an update.")

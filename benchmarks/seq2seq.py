@@ -82,7 +82,7 @@ def main():
     logging.disable(logging.INFO)
     agents = {"float32": ours(), "full softmax, float32": ours(cutoffs=[]), "precision=auto": ours(precision="auto")}
     joey = Joey(ours())
-    print_header("us")
+    print_header("µs")
     theirs, *times = seconds_each(
         joey.train, *(lambda a=agent: a.learn(UPDATES) and UPDATES for agent in agents.values())
     )

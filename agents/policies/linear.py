@@ -31,6 +31,14 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return product.unflatten(0, inputs.shape[:-1])
 
 
+def small_linear(inputs: Tensor, weight: Tensor) -> Tensor:
+    """For a few rows, whose number varies: a narrower type would save less than compiling for each shape costs."""
+    if not torch.is_autocast_enabled("cpu"):
+        return functional.linear(inputs, weight)
+    with torch.autocast("cpu", enabled=False):
+        return functional.linear(inputs.to(weight.dtype), weight)
+
+
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias) if input.dim() > 1 else super().forward(input)

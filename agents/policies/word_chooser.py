@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from textgym.agents.policies.linear import FrozenLinear
+from textgym.agents.policies.linear import FrozenLinear, small_linear
 from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_layer import WordLayer, join_bands
 
@@ -21,7 +20,7 @@ class WordChooser:
 
     def log_probs(self, features: Tensor) -> Tensor:
         """The whole distribution, (B, V)."""
-        tails = (tail(functional.linear(features, projection)) for _, _, projection, tail in self._tails)
+        tails = (tail(small_linear(features, projection)) for _, _, projection, tail in self._tails)
         return join_bands(self._head(features).log_softmax(1), *tails)
 
     def sample(self, features: Tensor, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
@@ -34,7 +33,7 @@ class WordChooser:
         for gate, start, projection, tail in reversed(self._tails):  # last first: no id drawn is a gate to come
             rows = (ids == gate).nonzero().squeeze(1)
             if rows.numel():
-                narrow = functional.linear(features.index_select(0, rows), projection)
+                narrow = small_linear(features.index_select(0, rows), projection)
                 ids.index_copy_(0, rows, draw_from(gate - self._head_size + 1, tail(narrow)).add_(start))
         return ids
 
@@ -45,7 +44,7 @@ class WordChooser:
         for gate, start, projection, tail in self._tails:
             rows = (head[:, gate] > best).nonzero().squeeze(1)
             if rows.numel():
-                log_prob, within = tail(functional.linear(features[rows], projection)).log_softmax(1).max(1)
+                log_prob, within = tail(small_linear(features[rows], projection)).log_softmax(1).max(1)
                 logit = head[rows, gate] + log_prob
                 ids[rows] = torch.where(logit > best[rows], start + within, ids[rows])
                 best[rows] = torch.maximum(logit, best[rows])

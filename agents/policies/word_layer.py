@@ -7,9 +7,8 @@ from typing import Annotated
 import torch
 from pydantic import AfterValidator, PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional
 
-from textgym.agents.policies.linear import chosen_log_probs, linear
+from textgym.agents.policies.linear import chosen_log_probs, linear, small_linear
 from textgym.agents.policies.tape import Tape
 
 BANNED_LOGIT = -1e4  # its probability is exactly 0, yet no sum of logits becomes NaN
@@ -50,7 +49,7 @@ class WordLayer(nn.Module):
         """(N,) to (N, H)."""
         vectors: Tensor = self.tables[0].index_select(0, ids.clamp_max(self.head_size - 1))
         for tail, rows, within in self._in_tails(ids):
-            wide = self.tables[tail + 1].index_select(0, within) @ self.projections[tail]
+            wide = small_linear(self.tables[tail + 1].index_select(0, within), self.projections[tail].T)
             vectors.index_copy_(0, rows, wide.to(vectors.dtype))
         return vectors
 
@@ -59,12 +58,12 @@ class WordLayer(nn.Module):
         head, *tails = torch.split(shares, [self.head_size, *(stop - start for start, stop in self.tails)], 1)
         vectors = linear(head, self.tables[0][: self.head_size].T)
         for tail, within in enumerate(tails):
-            vectors = vectors + linear(within, self.tables[tail + 1].T) @ self.projections[tail]
+            vectors = vectors + small_linear(linear(within, self.tables[tail + 1].T), self.projections[tail].T)
         return vectors
 
     def logits(self, features: Tensor) -> Tensor:
         """Log-probabilities of all words, up to a constant in each row: (N, H) to (N, V)."""
-        inputs = [features, *(functional.linear(features, projection) for projection in self.projections)]
+        inputs = [features, *(small_linear(features, projection) for projection in self.projections)]
         return join_bands(*map(linear, inputs, self.tables, self.biases))
 
     def log_probs_of(self, features: Tensor, ids: Tensor, tape: Tape | None = None) -> Tensor:
@@ -74,7 +73,7 @@ class WordLayer(nn.Module):
             in_head[rows] = self.head_size + tail
         log_probs = chosen_log_probs(features, self.tables[0], self.biases[0], in_head, tape.take(0) if tape else None)
         for tail, rows, within in in_tails:
-            narrow = functional.linear(features[rows], self.projections[tail])
+            narrow = small_linear(features[rows], self.projections[tail])
             probs = tape.take(tail + 1) if tape else None
             in_tail = chosen_log_probs(narrow, self.tables[tail + 1], self.biases[tail + 1], within, probs)
             log_probs = log_probs.index_add(0, rows, in_tail)
