@@ -1,4 +1,4 @@
-"""ROUGE of a document's own beginning as its summary: `python benchmarks/lead.py [KEY=VALUE]...`, with an env's keys."""
+"""ROUGE of a document's beginning as its summary: `python benchmarks/lead.py [KEY=VALUE]...`, with an env's keys."""
 
 import re
 import sys
