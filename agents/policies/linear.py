@@ -28,7 +28,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if not torch.is_grad_enabled() and inputs.dim() == 2:
         return _onednn_linear(inputs, weight, bias)
     product: Tensor = _OneDnnLinear.apply(inputs.flatten(0, -2), weight, bias)  # type: ignore[no-untyped-call]
-    return product.unflatten(0, inputs.shape[:-1])
+    return torch.unflatten(product, 0, inputs.shape[:-1])
 
 
 def small_linear(inputs: Tensor, weight: Tensor) -> Tensor:
