@@ -1,6 +1,6 @@
 """Measure a policy on a split of an env."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from textgym.agents.policies.base import Policy
 from textgym.agents.rollouts import Episodes, begin_episodes, play, replay
 from textgym.agents.statistics import describe
 from textgym.agents.task import Metrics
+from textgym.compiled import Array
 from textgym.data.corpus import load_corpus
 from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.envs import EnvConfig, TextVectorEnv
@@ -76,18 +77,13 @@ class PlayedSplit:
         self.indices = indices[np.argsort(examples.prompts.lengths[indices], kind="stable")]  # for less padding
         if decoding.beam and policy.rules != config.rules():
             policy.follow(config.rules())
-        stepper, generator = policy.stepper(), torch.Generator(policy.device).manual_seed(seed)
-        choose, search = chooser(stepper, decoding, generator), completer(policy, decoding, generator)
+        episodes_of = _player(policy, decoding, torch.Generator(policy.device).manual_seed(seed))
         self.batches: list[Episodes] = []
         said = []
         for chosen in np.split(self.indices, range(envs.num_envs, episodes, envs.num_envs)):
             if len(chosen) < envs.num_envs:
                 envs = TextVectorEnv(config, len(chosen), "Disabled")
-            if decoding.beam:
-                prompts = begin_episodes(envs, chosen, policy.device)
-                self.batches.append(replay(envs, prompts, search(prompts)))
-            else:
-                self.batches.append(play(envs, stepper, chosen, choose))
+            self.batches.append(episodes_of(envs, chosen))
             said.append(envs.words_said())
         self.words = Ragged.join(said)
 
@@ -148,6 +144,22 @@ class PlayedSplit:
         is_invalid, words = Validity(invalid=1, words=term.words if term else None), self.envs.examples.lexicon.words
         invalid = np.dot(score(is_invalid, [words[word] for word in ids]), counts)
         return {"invalid": float(invalid / max(counts.sum(), 1))}
+
+
+def _player(
+    policy: Policy, decoding: Decoding, generator: torch.Generator
+) -> Callable[[TextVectorEnv, Array], Episodes]:
+    """From envs and an example for each, to their episodes."""
+    if not decoding.beam:
+        stepper = policy.stepper()
+        return lambda envs, examples: play(envs, stepper, examples, chooser(stepper, decoding, generator))
+    search = completer(policy, decoding, generator)
+
+    def searched(envs: TextVectorEnv, examples: Array) -> Episodes:
+        prompts = begin_episodes(envs, examples, policy.device)
+        return replay(envs, prompts, search(prompts))
+
+    return searched
 
 
 def _without_punctuation(texts: Texts) -> Texts:

@@ -6,6 +6,7 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.data.examples import Examples
+from textgym.text.ragged import spans
 
 _BATCHES_IN_A_POOL = 64  # sorted together: more leave less padding, and less mixing
 
@@ -17,7 +18,7 @@ class Order:
         """With `by_length`, the longest prompt and completion in use, a batch holds examples of like length."""
         counts = np.maximum(np.diff(examples.groups), 1)
         self._examples = np.repeat(np.arange(len(examples)), counts)
-        self._references = np.arange(len(self._examples)) - (counts.cumsum() - counts)[self._examples]
+        self._references = spans(np.zeros_like(counts), counts)
         self._size, self._seed, self._lengths = size, seed, None
         self.updates_per_epoch = math.ceil(len(self._examples) / size)
         self._epoch: tuple[int, Array] | None = None

@@ -134,9 +134,9 @@ def resumed_runs(path: Path, overrides: Mapping[str, Any]) -> Iterator[Run]:
         yield Run.resume(inner, first.model_dump(include={"device"}))
     elif first:
         inner.mkdir(exist_ok=True)
-        yield Run(first, _checked_trainer(first), RunFolder(inner))
+        yield Run(first, Trainer(*trainer_parts(first)), RunFolder(inner))
     recipe = Recipe(**recipe.given_keys() | {"policy": str(inner), "pretrain": None})
-    yield Run(recipe, _checked_trainer(recipe), RunFolder(path))
+    yield Run(recipe, Trainer(*trainer_parts(recipe)), RunFolder(path))
 
 
 def _checked_trainer(recipe: Recipe) -> Trainer:

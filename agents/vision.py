@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn import functional
 
+from textgym.agents.policies.linear import has_bfloat16
 from textgym.compiled import Array
 from textgym.data.corpus import DataConfig, load_corpus
 from textgym.data.features import FeatureCache
@@ -38,8 +39,6 @@ def extract_features(config: DataConfig, device: torch.device) -> None:
 @functools.lru_cache(maxsize=1)
 def image_encoder(name: str, grid: int, device: torch.device) -> Callable[[Sequence[Path]], Array]:
     """From image files to (images, 1 + grid * grid, width): the whole image, then its regions row by row."""
-    from textgym.agents.policies.linear import has_bfloat16
-
     try:
         from transformers import AutoImageProcessor, AutoModel
         from transformers.utils import logging

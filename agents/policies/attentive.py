@@ -62,7 +62,7 @@ class AttentiveReading(Reading):
 
     def at_words(self, part: str) -> Tensor:
         """A part of the decoder's progress before each word, (N, ...)."""
-        return _at_words(self.steps, part, self.completions)
+        return _real_rows(torch.stack([getattr(progress, part) for progress in self.steps], 1), self.completions)
 
     def repeated_attention(self) -> Tensor:
         return torch.minimum(self.at_words("attention"), self.at_words("coverage")).sum(1)
@@ -156,10 +156,6 @@ def _looking(scorer: Callable[[Tensor], Scores], memory: Memory) -> Look:
         return attention, mean_of(attention)
 
     return look
-
-
-def _at_words(steps: list[Progress], part: str, completions: Padded) -> Tensor:
-    return _real_rows(torch.stack([getattr(progress, part) for progress in steps], 1), completions)
 
 
 def _real_rows(values: Tensor, completions: Padded) -> Tensor:

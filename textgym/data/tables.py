@@ -73,9 +73,13 @@ def table_rows(path: Path, known_column: str | int, *or_else: str) -> Rows:
         yield line, dict(zip(names, map(_text_or_list, cells), strict=False))
 
 
+def _first_lines(text: str) -> list[str]:
+    return list(itertools.islice(io.StringIO(text[: 1 << 20]), _HEADER_WITHIN))
+
+
 def _even_separator(path: Path, text: str, separators: str) -> str:
     """With no header to go by, the one that cuts the first rows into as many cells each."""
-    lines = [line for line in itertools.islice(io.StringIO(text[: 1 << 20]), _HEADER_WITHIN) if line.strip()]
+    lines = [line for line in _first_lines(text) if line.strip()]
     counts = {each: {len(cells) for cells in csv.reader(lines, delimiter=each)} for each in separators}
     even = [each for each, found in counts.items() if len(found) == 1 and min(found) > 1]
     if len(even) > 1 and "\t" not in even:
@@ -84,7 +88,7 @@ def _even_separator(path: Path, text: str, separators: str) -> str:
 
 
 def _find_header(path: Path, text: str, separators: str, known: list[str]) -> tuple[str, int, list[str]]:
-    lines = list(itertools.islice(io.StringIO(text[: 1 << 20]), _HEADER_WITHIN))
+    lines = _first_lines(text)
     headers = [
         (separator, number, [column_key(cell) for cell in next(csv.reader([line], delimiter=separator), [])])
         for number, line in enumerate(lines, 1)

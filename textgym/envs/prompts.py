@@ -78,12 +78,12 @@ class ImagePrompts(Prompts):
 
     def show(self, rows: Array, example: Array) -> None:
         """Observations share `features` from step to step, so it is replaced and never changed."""
-        if rows.any():
-            features = self._stored[self._images[example]] if rows.all() else self.features.copy()
-            if not rows.all():
-                features[rows] = self._stored[self._images[example[rows]]]
-            features.flags.writeable = False
-            self.features = features
+        if rows.all():
+            self.features = self._stored[self._images[example]]
+        elif rows.any():
+            self.features = self.features.copy()
+            self.features[rows] = self._stored[self._images[example[rows]]]
+        self.features.flags.writeable = False
 
     def words_of(self, prompt: str) -> list[str]:
         if not isinstance(prompt, str) or prompt not in self._rows:
