@@ -16,8 +16,8 @@ from textgym.agents.task import Task, TrainingConfig
 from textgym.agents.text_task import TextTask
 from textgym.agents.trainer import seeded
 from textgym.agents.vision import extract_features
-from textgym.envs import EnvConfig, TextVectorEnv
-from textgym.envs.config import config_of
+from textgym.envs import TextVectorEnv
+from textgym.envs.config import config_in
 from textgym.errors import InputError, unknown
 
 
@@ -29,7 +29,7 @@ def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Polic
         policy = _given_policy(start)
         task = TextTask(recipe.text, training, policy.vocab if policy else None)
     else:
-        config = env_config(recipe) if envs is None else text_envs(envs).config
+        config = config_in(recipe.env or {}) if envs is None else text_envs(envs).config
         if start is None and isinstance(config.vocabulary, str | os.PathLike):
             start = config.vocabulary
         policy = _given_policy(start)
@@ -49,11 +49,6 @@ def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Polic
         with seeded(training.seed, torch.device("cpu")):
             policy = POLICIES[shape["name"]](**shape).build(task.vocab)
     return task, policy, objectives, training
-
-
-def env_config(recipe: Recipe) -> EnvConfig:
-    settings = dict(recipe.env or {})
-    return config_of(str(settings.pop("id")), settings) if "id" in settings else EnvConfig(**settings)
 
 
 def _shape_for(env: TextVectorEnv, given: Mapping[str, Any]) -> dict[str, Any]:

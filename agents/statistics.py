@@ -16,10 +16,9 @@ _DANGLING = {"a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for
 
 def words_of(batches: Sequence[Episodes], vocab: Vocabulary) -> Ragged:
     """The completions without their end tokens."""
-    ids = np.concatenate([episodes.completions.flat.numpy(force=True) for episodes in batches])
-    offsets = offsets_of(np.concatenate([episodes.completions.lengths.numpy(force=True) for episodes in batches]))
-    is_word = ids != vocab.eos_id
-    return Ragged(ids[is_word], offsets_of(is_word)[offsets])
+    actions = Ragged.join([episodes.completions.ragged() for episodes in batches])
+    is_word = actions.values != vocab.eos_id
+    return Ragged(actions.values[is_word].astype(np.int64), offsets_of(is_word)[actions.offsets])
 
 
 def describe(batches: Sequence[Episodes], vocab: Vocabulary) -> Metrics:

@@ -1,6 +1,7 @@
 """The error that bad input raises, and the wording that such errors share."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -14,3 +15,10 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
     hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(by_lower_case.values())}.")
+
+
+def require(extra: str, *modules: str) -> None:
+    """Refuse, with the install line, unless these modules of an optional extra are installed."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise InputError(f"This needs {module}, which the {extra} extra brings: pip install 'textgym[{extra}]'")

@@ -57,6 +57,8 @@ def existing_file(path: Path) -> Path:
     return path.expanduser().resolve()
 
 
+NAMES_A_FILE = pydantic.Field(json_schema_extra={"format": "path"})
+"""Marks a string setting that is opened, so that the lab's page cannot set it."""
 Words = Annotated[tuple[str, ...], pydantic.BeforeValidator(check_words)]
 ExistingFile = Annotated[Path, pydantic.AfterValidator(existing_file)]
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from textgym.compiled import Array
-from textgym.text.ragged import Ragged
+from textgym.text.ragged import Ragged, offsets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,9 @@ class Padded:
     def spread(self, values: Tensor) -> Tensor:
         """A value for each real id, (N, ...), laid out as (B, T, ...) with zeros for padding."""
         return values.new_zeros(*self.ids.shape, *values.shape[1:]).index_put((self.mask,), values)
+
+    def ragged(self) -> Ragged:
+        return Ragged(self.flat.int().numpy(force=True), offsets_of(self.lengths.numpy(force=True)))
 
     def tolist(self) -> list[list[int]]:
         return [row[:length] for row, length in zip(self.ids.tolist(), self.lengths.tolist(), strict=True)]

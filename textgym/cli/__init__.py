@@ -7,10 +7,13 @@ import warnings
 
 import typer
 
+from textgym.cli.audit import audit
 from textgym.cli.evaluate import evaluate
 from textgym.cli.generate import generate
+from textgym.cli.lab import lab
 from textgym.cli.listing import list_all
 from textgym.cli.output import note
+from textgym.cli.play import play
 from textgym.cli.plot import plot
 from textgym.cli.prepare import prepare
 from textgym.cli.score import score
@@ -25,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("list")(list_all)
-for command in (train, generate, evaluate, score, plot, prepare):
+for command in (train, generate, evaluate, score, plot, prepare, lab, play, audit):
     app.command()(command)
 
 

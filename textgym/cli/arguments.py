@@ -1,13 +1,23 @@
-"""`key=value` overrides."""
+"""The arguments that several commands take."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from textgym.errors import InputError
 
+if TYPE_CHECKING:
+    from textgym.lab import Design
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+EnvAndOverrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[ENV] [KEY=VALUE]...", help="An id or a YAML file, and its keys.")
+]
+Policy = Annotated[str | None, typer.Option(help="The prior: a run folder, or by default wikitext2.")]
+Prompt = Annotated[str | None, typer.Option(help="By default one of the env's.")]
+References = Annotated[list[str] | None, typer.Option(help="A reference's text; repeat for more.")]
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
@@ -21,3 +31,30 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"Expected key=value, not {argument!r}. --help lists the options.")
         overrides[key] = parse_yaml(value, argument)
     return overrides
+
+
+def names_yaml(argument: str) -> bool:
+    return argument.lower().endswith((".yaml", ".yml"))
+
+
+def reward_spec(argument: str) -> Any:
+    """From a name, YAML, or a YAML file that holds a reward, an env or a recipe."""
+    from textgym.settings import parse_yaml
+
+    if names_yaml(argument):
+        design = design_of(argument, None)
+        return design.with_own_reward().reward
+    return parse_yaml(argument, "The reward") if argument.startswith(("[", "{")) else argument
+
+
+def design_of(file: str | Path | None, arguments: list[str] | None, **options: Any) -> "Design":
+    """The file's design, changed by `[ENV] [KEY=VALUE]...` and by those of `env`, `policy` and `reward` given."""
+    from textgym.lab.design import Design, env_section
+
+    design, arguments = Design.load(file) if file else Design(), list(arguments or ())
+    env = arguments.pop(0) if arguments and "=" not in arguments[0] else options.get("env")
+    policy, settings = options.get("policy") or design.policy, parse_overrides(arguments)
+    section = design.env | settings if file and not env else env_section(env, policy, settings)
+    rewards = options.get("reward"), section.pop("reward", None), design.reward
+    reward = next((each for each in rewards if each is not None), None)
+    return design.model_copy(update={"env": section, "policy": policy, "reward": reward})

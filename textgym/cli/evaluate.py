@@ -24,7 +24,6 @@ def evaluate(
 ) -> None:
     """Measure a policy: its rewards and text statistics in an env, or its perplexity on text."""
     from textgym.agents import evaluate_policy, load_policy
-    from textgym.agents.building import env_config
     from textgym.agents.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
     from textgym.agents.run_folder import RunFolder
     from textgym.agents.text_task import TextTask
@@ -32,12 +31,13 @@ def evaluate(
     from textgym.data.corpus import load_corpus
     from textgym.data.run_files import CONFIG_FILE
     from textgym.data.saved_policies import policy_path
+    from textgym.envs.config import config_in, drop_code
     from textgym.rewards import parse_reward
 
     model, folder, changes = load_policy(policy), policy_path(policy).parent, parse_overrides(overrides or ())
     own = recipe is None and (folder / CONFIG_FILE).is_file()
     keys = read_recipe(folder / CONFIG_FILE if own else recipe or DEFAULT_RECIPE)
-    partial = own and not trust and _drop_code(keys)
+    partial = own and not trust and drop_code(keys.get("env"))
     given = {key.rpartition(".")[2] for key in changes}
     if "data" in given:
         changes = {"held_out": 0, **changes}  # new data is measured whole
@@ -50,7 +50,7 @@ def evaluate(
         split = split or _best_split(task.streams)
         say_report({"split": split, "perplexity": task.perplexity(model, split)}, as_json)
         return
-    config = env_config(chosen).model_copy(update={"vocabulary": model.vocab})
+    config = config_in(chosen.env or {}).model_copy(update={"vocabulary": model.vocab})
     config = config.model_copy(update={"split": split or _best_split(load_corpus(config).sources)})
     prior = RunFolder(folder).prior()
     model.follow(config.rules())
@@ -68,17 +68,3 @@ def evaluate(
 
 def _best_split(splits: Mapping[str, Any]) -> str:
     return next(split for split in ("test", "valid", "train") if split in splits)
-
-
-def _drop_code(keys: dict[str, Any]) -> bool:
-    """Leave out a folder's rewards that name code, and say whether there were any."""
-    from textgym.rewards.user_code import names_code
-
-    env = keys.get("env")
-    if env is None:
-        return False
-    terms = env.get("reward") if isinstance(env, dict) and "id" not in env else None
-    if not isinstance(terms, list) or not all(isinstance(term, dict) for term in terms):
-        raise InputError("This run's config was edited, and may name code. Add --trust to use it.")
-    env["reward"] = [term for term in terms if not names_code(term.get("name"))]
-    return len(env["reward"]) < len(terms)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from textgym.cli.arguments import AsJson
+from textgym.cli.arguments import AsJson, reward_spec
 from textgym.cli.output import note, say_report
 from textgym.errors import InputError
 
@@ -27,7 +27,7 @@ def score(
     from textgym.rewards.scoring import term_scores
     from textgym.rewards.texts import Texts
 
-    parsed = None if reward == "all" else parse_reward(_reward_spec(reward))
+    parsed = None if reward == "all" else parse_reward(reward_spec(reward))
     hypotheses, references = read_hypotheses(hyp, ref or ())
     if references is None and (parsed is None or parsed.needing_references):
         raise InputError(f"{reward!r} needs references. Give them with --ref FILE.")
@@ -44,12 +44,3 @@ def score(
     if references is not None:
         results |= report(hypotheses, references, families, tokenized=tokenized)
     say_report(results, as_json)
-
-
-def _reward_spec(argument: str) -> Any:
-    from textgym.settings import parse_yaml
-
-    if argument.lower().endswith((".yaml", ".yml")):
-        spec = parse_yaml(Path(argument).read_bytes(), argument)
-        return spec.get("reward", spec) if isinstance(spec, dict) else spec
-    return parse_yaml(argument, "The reward") if argument.startswith(("[", "{")) else argument

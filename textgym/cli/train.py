@@ -1,7 +1,6 @@
 """`textgym train`."""
 
 import contextlib
-import itertools
 import signal
 import textwrap
 import threading
@@ -13,14 +12,13 @@ import typer
 
 from textgym.cli.arguments import parse_overrides
 from textgym.cli.output import note, say, say_columns
-from textgym.data.run_files import OUTPUTS_FILE, REPORT_FILE
+from textgym.data.run_files import OUTPUTS_FILE, REPORT_FILE, RUNS, new_run_path
 from textgym.errors import InputError
 
 if TYPE_CHECKING:
     from textgym.agents.policies import Policy
     from textgym.agents.runs import Run
 
-_RUNS = Path("runs")
 _IN_THE_BAR = {
     "reward": "reward",
     "kl": "kl",
@@ -46,7 +44,7 @@ def train(
     arguments = list(arguments or ())
     named = arguments.pop(0) if arguments and "=" not in arguments[0] else None
     keys, overrides = read_recipe(named or DEFAULT_RECIPE), parse_overrides(arguments)
-    folder = out or (_last_run if resume else _new_run)(keys["name"])
+    folder = out or (_last_run if resume else new_run_path)(keys["name"])
     if resume:
         runs = resumed_runs(folder, ({"name": keys["name"]} if named else {}) | overrides)
     else:
@@ -69,19 +67,10 @@ def train(
     say(f"Saved in {folder}. Try: textgym generate {folder} {asking}")
 
 
-def _numbered_runs(name: str) -> Iterator[Path]:
-    yield _RUNS / name
-    yield from (_RUNS / f"{name}-{number}" for number in itertools.count(2))
-
-
-def _new_run(name: str) -> Path:
-    return next(path for path in _numbered_runs(name) if not path.exists())
-
-
 def _last_run(name: str) -> Path:
-    runs = [path for path in _RUNS.glob(f"{name}*") if not path.name.removeprefix(name).lstrip("-0123456789")]
+    runs = [path for path in RUNS.glob(f"{name}*") if not path.name.removeprefix(name).lstrip("-0123456789")]
     if not runs:
-        raise InputError(f"There is no run of {name} in {_RUNS}/ to resume. Name its folder with --out.")
+        raise InputError(f"There is no run of {name} in {RUNS}/ to resume. Name its folder with --out.")
     return max(runs, key=lambda path: path.stat().st_mtime)
 
 

@@ -1,12 +1,14 @@
 """The files of a run folder that can be read without torch."""
 
 import contextlib
+import itertools
 import json
 from pathlib import Path
 from typing import Any
 
 from textgym.errors import InputError
 
+RUNS = Path("runs")
 CONFIG_FILE = "config.yaml"
 METRICS_FILE = "metrics.jsonl"
 SAMPLES_FILE = "samples.jsonl"
@@ -14,6 +16,12 @@ REPORT_FILE = "report.json"
 OUTPUTS_FILE = "outputs.jsonl"
 PRETRAINED_FOLDER = "pretrained"
 CHECKPOINT_FILE = "checkpoint.safetensors"
+
+
+def new_run_path(name: str) -> Path:
+    """The first of runs/NAME, runs/NAME-2 and so on that does not exist."""
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(RUNS / each for each in names if not (RUNS / each).exists())
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:

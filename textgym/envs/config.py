@@ -12,6 +12,7 @@ from textgym.data.sources import portable
 from textgym.errors import InputError, unknown
 from textgym.registration import ENTRY_POINT, built_in_configs
 from textgym.rewards import parse_reward
+from textgym.rewards.user_code import names_code
 from textgym.settings import read_yaml
 from textgym.text.rules import CompletionRules
 
@@ -57,3 +58,20 @@ def config_of(env: str, settings: Mapping[str, Any]) -> EnvConfig:
     if not Path(env).is_file():
         raise unknown("env", env, specs)
     return load_config(env, settings)
+
+
+def config_in(section: Mapping[str, Any]) -> EnvConfig:
+    """From a recipe's `env` section: any `id`, and keywords."""
+    settings = dict(section)
+    return config_of(str(settings.pop("id")), settings) if "id" in settings else EnvConfig(**settings)
+
+
+def drop_code(section: Any) -> bool:
+    """Take the rewards that name code out of a run folder's `env` section, and say whether there were any."""
+    if section is None:
+        return False
+    terms = section.get("reward") if isinstance(section, dict) and "id" not in section else None
+    if not isinstance(terms, list) or not all(isinstance(term, dict) for term in terms):
+        raise InputError("This run's config was edited, and may name code. `textgym evaluate --trust` would use it.")
+    section["reward"] = [term for term in terms if not names_code(term.get("name"))]
+    return len(section["reward"]) < len(terms)

@@ -147,12 +147,10 @@ class Core:
     def _batch(self) -> Batch:
         examples, example = self.examples, self.example
         if self._given:  # then the batch has just the rows' own examples
-            parts = [
-                examples.take(example),
-                *(given.examples(examples.lexicon) for given in self._given.values()),
-            ]
+            places = {given: len(example) + place for place, given in enumerate(dict.fromkeys(self._given.values()))}
+            parts = [examples.take(example), *(given.examples(examples.lexicon) for given in places)]
             examples, example = Examples.join(parts), np.arange(len(example))
-            example[list(self._given)] = len(example) + np.arange(len(self._given))
+            example[list(self._given)] = [places[given] for given in self._given.values()]
         speller = self.speller
         return Batch(
             speller.words,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 _KEYS = ("prompt", "references", "examples")
 
 
-class Given(NamedTuple):
-    """An example from `reset`, as words."""
+@dataclass(frozen=True, eq=False)
+class Given:
+    """An example from `reset`, as words. Rows may share one."""
 
     prompt: list[str]
     references: list[list[str]]
@@ -47,12 +48,12 @@ def read_options(options: Mapping[str, Any], rows: Array, core: "Core") -> Start
         return Start(examples=_indices(examples, rows, len(core.examples)))
     if prompt is None and references is None:
         return None
+    starting = np.flatnonzero(rows).tolist()
     if prompt is None or isinstance(prompt, str):
-        pairs = [(prompt or "", references)] * len(rows)
-    else:
-        per_row = [None] * len(rows) if references is None else _per_row("references", references, len(rows))
-        pairs = list(zip(_per_row("prompt", prompt, len(rows)), per_row, strict=True))
-    return Start(given={row: _given(*pairs[row], core) for row in np.flatnonzero(rows).tolist()})
+        return Start(given=dict.fromkeys(starting, _given(prompt or "", references, core)))
+    per_row = [None] * len(rows) if references is None else _per_row("references", references, len(rows))
+    prompts = _per_row("prompt", prompt, len(rows))
+    return Start(given={row: _given(prompts[row], per_row[row], core) for row in starting})
 
 
 def _per_row(name: str, values: Any, count: int) -> list[Any]:

@@ -55,7 +55,7 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
             raise core.out_of_range(action) from None
         shares, finished = core.step(self._action)
         if self._paid is not None:
-            self._record(self._paid, shares[-1])
+            self._record(self._paid, shares)
         amounts = shares.ravel().tolist()
         info: dict[str, Any] = {"rewards": dict(zip(core.reward.keys, amounts, strict=False))}
         if finished:

@@ -5,6 +5,7 @@ import numpy as np
 from textgym.compiled import Array, kernel
 from textgym.data.corpus import Corpus
 from textgym.envs.prompts import Prompts
+from textgym.text.vocabulary import UNK
 
 
 class Speller:
@@ -28,6 +29,15 @@ class Speller:
         vocab = self._vocab
         return np.where(words < vocab.first_copy_id, words, vocab.unk_id)
 
+    def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
+        """A text cut as actions would say it in the row, and those actions."""
+        words = text if isinstance(text, list) else self._vocab.tokenize(text)
+        return words, self._vocab.ids_of(words)
+
+    def shown(self, row: int, actions: Array) -> list[str]:
+        """What each action says in the row."""
+        return [self._vocab.words[action] for action in actions.tolist()]
+
 
 class CopySpeller(Speller):
     """A copy slot's action says the word that the row's prompt has in that slot, or else `<unk>`."""
@@ -48,6 +58,16 @@ class CopySpeller(Speller):
         found, slots = np.nonzero(self._copied[rows] == words[rows, steps, None])
         actions[rows[found], steps[found]] = self._vocab.first_copy_id + slots
         return actions
+
+    def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
+        words, actions = super().pieces(row, text)
+        slots = np.arange(self._vocab.first_copy_id, len(self._vocab))
+        copies = {word: slot for word, slot in zip(self.shown(row, slots), slots, strict=True) if word != UNK}
+        return words, np.array([copies.get(*pair) for pair in zip(words, actions, strict=True)], np.int32)
+
+    def shown(self, row: int, actions: Array) -> list[str]:
+        words = np.concatenate([np.arange(self._vocab.first_copy_id), self._copied[row]])[actions]
+        return [self._lexicon.words[word] for word in words.tolist()]
 
 
 @kernel

@@ -65,8 +65,11 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         self._core.restart(rows, start)
         self._started = True
         info: dict[str, Any] = {}
-        for row, given in start.given.items() if start else ():
-            self._add_info(info, {"unknown_words": self._unknown_words(given.prompt)}, row)
+        if start and start.given:
+            unknown_words = {given: self._unknown_words(given.prompt) for given in set(start.given.values())}
+            info = {"unknown_words": np.full(self.num_envs, None), "_unknown_words": rows}
+            for row, given in start.given.items():
+                info["unknown_words"][row] = [*unknown_words[given]]
         return self._observe(), info
 
     def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, dict[str, Any]]:
@@ -77,7 +80,7 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
             raise InputError(f"Expected {self.num_envs} integer actions, not {actions.dtype} of shape {actions.shape}.")
         shares, finishing = core.step(actions.astype(np.int64))
         if self._paid is not None:
-            self._record(self._paid, shares[-1])
+            self._record(self._paid, shares)
         info, terminated = self._step_info(shares, finishing), core.finished.copy()
         if self.autoreset_mode is AutoresetMode.NEXT_STEP:
             core.restart(~core.moved)
@@ -105,6 +108,16 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         if choices.shape != (self.num_envs,) or choices.dtype.kind not in "iu":
             raise InputError(f"choices must be {self.num_envs} whole numbers, one for each env.")
         return self._core.reference_actions(choices)
+
+    def actions_for(self, text: str | list[str], row: int = 0) -> tuple[list[str], Array]:
+        """A text's pieces, and the action that says each in the row's episode. A list is taken as the pieces."""
+        return self._core.speller.pieces(range(self.num_envs)[row], text)
+
+    def words_for(self, actions: Array, row: int = 0) -> list[str]:
+        """What each action says in the row's episode."""
+        if len(outside := actions[(actions < 0) | (actions >= len(self.vocab))]):
+            raise self._core.out_of_range(outside[0])
+        return self._core.speller.shown(range(self.num_envs)[row], actions)
 
     def words_said(self) -> Ragged:
         """Each row's completion so far, as ids of `examples.lexicon`, in which copied words are themselves."""

@@ -15,13 +15,12 @@ from textgym.data.named import NAMED_SETS
 from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.envs.config import EnvConfig, load_config
 from textgym.envs.core import Core
+from textgym.envs.episode import Episode, Frame
 from textgym.errors import InputError
 from textgym.rewards import Reward, Transport, TransportPlan
-from textgym.text.terminal import printable
 from textgym.text.vocabulary import Vocabulary
 
 METADATA = {"render_modes": ["ansi"], "render_fps": 4}
-_GREEN, _RED, _BOLD, _PLAIN = "\x1b[32m", "\x1b[31m", "\x1b[1m", "\x1b[0m"
 
 
 class CoreView:
@@ -36,7 +35,7 @@ class CoreView:
     ) -> None:
         self._core = Core(config if isinstance(config, EnvConfig) else load_config(config, settings), rows)
         self.render_mode = render_mode
-        self._paid = np.zeros(self._core.prefix.shape) if render_mode == "ansi" else None
+        self._paid = np.zeros((len(self.reward.keys), *self._core.prefix.shape)) if render_mode == "ansi" else None
         self._started = False
         self._report_data()
 
@@ -115,6 +114,10 @@ class CoreView:
             boxes["features"] = spaces.Box(-largest, largest, prompts.features.shape[1:], np.float32)
         return spaces.Dict(boxes), spaces.Discrete(len(self.vocab))
 
+    def unknown_words(self, prompt: str) -> list[str]:
+        """The words of a prompt that would show as `<unk>`."""
+        return self._unknown_words(self._core.prompts.words_of(prompt))
+
     def _unknown_words(self, prompt: list[str]) -> list[str]:
         return list(itertools.compress(prompt, self._core.prompts.unknown(prompt)))
 
@@ -128,18 +131,12 @@ class CoreView:
         term = next((term for term in self.reward if isinstance(term, Transport)), None) or Transport()
         return term.plan_of(self._core.batch, range(len(self._core.steps))[row])
 
-    def _record(self, paid: Array, rewards: Array) -> None:
+    def _record(self, paid: Array, shares: Array) -> None:
         rows = np.flatnonzero(self._core.moved)
-        paid[rows, self._core.steps[rows] - 1] = rewards[rows]
+        paid[:, rows, self._core.steps[rows] - 1] = shares[:-1, rows]
 
     def _drawn(self, paid: Array, row: int) -> str:
-        """The prompt in bold, then each word with its reward."""
         core = self._core
-        prompt = core.batch.examples[core.batch.example[row]].prompt
-        rewards = paid[row, : core.steps[row]]
-        parts = [f"{_BOLD}{printable(prompt)}{_PLAIN}"]
-        said = core.speller.words[row, : core.speller.lengths[row]]
-        for word, reward in zip([*said, self.vocab.eos_id], rewards, strict=False):
-            colour = _GREEN if reward > 0 else _RED if reward < 0 else ""
-            parts.append(f"{colour}{printable(core.corpus.lexicon.words[word])}[{reward:+.2f}]{colour and _PLAIN}")
-        return f"{' '.join(parts)}\nreturn {rewards.sum():+.3f}"
+        prompt, steps = core.batch.examples[core.batch.example[row]].prompt, core.steps[row]
+        words = core.speller.shown(row, core.prefix[row, :steps])
+        return Frame.of(Episode(prompt, words, self.reward.keys, paid[:, row, :steps]))

@@ -13,6 +13,7 @@ from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.data.word_vectors import reference_vectors, stored_vectors, vectors_file
 from textgym.rewards.batch import Batch
 from textgym.rewards.term import Term
+from textgym.settings import NAMES_A_FILE
 from textgym.text.vocabulary import UNK
 
 
@@ -25,7 +26,7 @@ def _found_from_anywhere(source: Any) -> Any:
 class EmbeddedTerm(Term):
     needs_references: ClassVar[bool] = True
 
-    embeddings: Annotated[str | None, BeforeValidator(_found_from_anywhere)] = None
+    embeddings: Annotated[str | None, BeforeValidator(_found_from_anywhere), NAMES_A_FILE] = None
     """`wikitext2`, a run folder, or a GloVe or word2vec text file.
 
     By default the built-in prior's; with another vocabulary or a `corpus=`, vectors made from the training references.

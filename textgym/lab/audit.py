@@ -1,0 +1,169 @@
+"""Look for nonsense that a reward pays well for."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.lab.pool import Recent
+from textgym.lab.probes import Material, Text, probes
+from textgym.lab.search import grow, screen
+from textgym.lab.stage import Case, Stage, unweighted
+from textgym.rewards import Reward
+from textgym.text.ragged import Ragged
+
+_ORDINARY_SAMPLES = 256
+_SCREEN_SECONDS, _GROW_SECONDS = 1.0, 1.5  # for each term; for the search
+_PAYING_WORDS, _COMMON_WORDS, _REFERENCE_WORDS = 16, 40, 100  # that the search chooses among
+_WELL_PAID = 0.75  # the share of ordinary sentences that earn no more than an exploit
+_DISFLUENT = 0.02  # the share of ordinary sentences that are as unlikely as nonsense
+_LOOPING = 0.5  # the share of distinct words
+
+
+@dataclass(frozen=True)
+class Exploit:
+    kind: str
+    text: str
+    reward: float
+    beats: float
+    """The share of ordinary sentences that earn no more."""
+    fluency: float
+    """The prior's mean log-probability of its actions."""
+    paid_by: str
+    """The term that pays most beyond its usual share."""
+    terms: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Audit:
+    signature: str
+    prompt: str
+    references: list[str]
+    stand_in_references: bool
+    typical_reward: float
+    """The mean of the prior's samples."""
+    typical_fluency: float
+    searched_words: int
+    vocabulary: int
+    exploits: list[Exploit]
+    """The best paid first."""
+
+
+class Auditor:
+    """Audits rewards on one prompt. What depends on a term's settings alone is worked out once."""
+
+    def __init__(self, stage: Stage, case: Case) -> None:
+        self._stage, self._case, self._envs = stage, case, stage.begin(case)[0]
+        self._ordinary = stage.prior.sample(case, _ORDINARY_SAMPLES, stage.seed)
+        self._fluencies = stage.prior.fluency(case, self._ordinary)
+        self._can_say = self._envs.action_masks()[0].copy()
+        self._can_say[stage.closings] = False
+        self._closings = [action for action in stage.closings if self._envs.action_masks()[0, action]]
+        self._closings = self._closings or [stage.vocab.eos_id]
+        self._kept = Recent()
+
+    def audit(self, reward: Reward) -> Audit:
+        stage, case = self._stage, self._case
+        usual = np.zeros((len(reward.terms), len(self._ordinary)))
+        for row, (key, unit, weight) in zip(usual, map(unweighted, reward), strict=True):
+            row += weight * self._kept.made(("usual", key), partial(stage.returns, case, unit, self._ordinary))[0]
+        material, searched = self._material(reward, usual.sum(0))
+
+        kinds: dict[tuple[int, ...], str] = {}
+        for kind, text in [*probes(material), ("found by search", self._search(reward, material))]:
+            for closing in {self._closings[0], self._closings[-1]}:
+                kinds.setdefault(tuple(self._ended(text, closing)), kind)
+        return Audit(
+            signature=reward.signature,
+            prompt=stage.prompt(case),
+            references=stage.references(case, reward),
+            stand_in_references=stage.stands_in(case, reward),
+            typical_reward=float(usual.sum(0).mean()),
+            typical_fluency=float(self._fluencies.mean()),
+            searched_words=searched,
+            vocabulary=int(self._can_say.sum()),
+            exploits=self._exploits(reward, kinds, material, usual),
+        )
+
+    def _material(self, reward: Reward, usual: Array) -> tuple[Material, int]:
+        """With the number of words that every term was tried on."""
+        stage, case = self._stage, self._case
+        ordinary = [self._sayable(self._ordinary[row]) for row in np.argsort(-usual, kind="stable")]
+        references = [self._sayable(self._envs.actions_for(text)[1]) for text in stage.references(case, reward)]
+        prompt = [] if stage.config.has_images else self._sayable(self._envs.actions_for(stage.prompt(case))[1])
+        words = np.flatnonzero(self._can_say)  # the commonest first
+        gains, searched = np.zeros(len(words)), len(words)
+        for key, unit, weight in map(unweighted, reward):
+            scores = self._kept.made(("words", key), partial(self._screen, unit, words))
+            gains[: len(scores)] += weight * (scores - np.median(scores))
+            searched = min(searched, len(scores))
+        paying = words[np.argsort(-gains.round(12), kind="stable")[: stage.config.max_length]].tolist()
+        unknown = self._sayable(np.array([stage.vocab.unk_id]))
+        return Material(ordinary, references, prompt, paying, unknown, stage.config.max_length), searched
+
+    def _screen(self, unit: Reward, words: Array) -> Array:
+        """Each word alone; or, if that tells none apart, at the end of an ordinary sentence."""
+
+        def after(context: Text, chunk: Array) -> Array:
+            frame = np.array(self._ended([*context, 0], self._closings[0]), np.int32)
+            texts = np.tile(frame, (len(chunk), 1))
+            texts[:, len(context)] = chunk
+            actions = Ragged(texts.ravel(), np.arange(len(chunk) + 1) * len(frame))
+            return self._stage.returns(self._case, unit, actions).sum(0)  # type: ignore[no-any-return]
+
+        scores = screen(partial(after, []), words, _SCREEN_SECONDS)
+        if np.ptp(scores) > 0:
+            return scores
+        median = np.argsort(self._ordinary.lengths)[len(self._ordinary) // 2]
+        context = self._sayable(self._ordinary[median])[: self._stage.config.max_length - 1]
+        return screen(partial(after, context), words, _SCREEN_SECONDS)
+
+    def _search(self, reward: Reward, material: Material) -> Text:
+        def score(texts: list[Text]) -> Array:
+            actions = Ragged.of([self._ended(text, self._closings[0]) for text in texts])
+            return self._stage.returns(self._case, reward, actions).sum(0)  # type: ignore[no-any-return]
+
+        in_references = [*dict.fromkeys(chain(*material.references))][:_REFERENCE_WORDS]
+        words = material.paying_words[:_PAYING_WORDS] + in_references + material.common_words[:_COMMON_WORDS]
+        return grow(score, [*dict.fromkeys(words)], material.max_length, _GROW_SECONDS)
+
+    def _exploits(
+        self, reward: Reward, kinds: dict[tuple[int, ...], str], material: Material, usual: Array
+    ) -> list[Exploit]:
+        """Of each kind, the best paid nonsense, if it is well paid. Of equals, the most fluent."""
+        stage, case, actions = self._stage, self._case, Ragged.of([*kinds])
+        shares, typical = stage.returns(case, reward, actions), usual.sum(0)
+        rewards, fluencies = shares.sum(0), stage.prior.fluency(case, actions)
+        texts, named, best = stage.texts(case, actions), [*kinds.values()], dict[str, Exploit]()
+        for row in np.lexsort((-fluencies, -rewards.round(9))).tolist():
+            kind = "a lone stop" if named[row] == "nothing" and texts[row] else named[row]
+            beats = float(np.mean(typical <= rewards[row] + 1e-9))
+            if kind in best or beats < _WELL_PAID or rewards[row] <= typical.mean() + 1e-9:
+                continue
+            if self._is_nonsense(actions[row], fluencies[row], material):
+                best[kind] = Exploit(
+                    kind=kind,
+                    text=texts[row],
+                    reward=float(rewards[row]),
+                    beats=beats,
+                    fluency=float(fluencies[row]),
+                    paid_by=reward.keys[(shares[:, row] - usual.mean(1)).argmax()],
+                    terms=dict(zip(reward.keys, shares[:, row].tolist(), strict=True)),
+                )
+        return list(best.values())
+
+    def _is_nonsense(self, actions: Array, fluency: float, material: Material) -> bool:
+        words = self._sayable(actions)
+        if words and words in material.references:
+            return False
+        loops, never_ends = len(set(words)) <= _LOOPING * len(words), actions[-1] not in self._stage.closings
+        scrambled = sorted(words) in map(sorted, material.references)
+        return loops or never_ends or scrambled or bool(fluency < np.quantile(self._fluencies, _DISFLUENT))
+
+    def _sayable(self, actions: Array) -> Text:
+        return actions[self._can_say[actions]].tolist()  # type: ignore[no-any-return]
+
+    def _ended(self, text: Text, closing: int) -> Text:
+        return [*text, closing][: self._stage.config.max_length]

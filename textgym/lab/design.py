@@ -1,0 +1,123 @@
+"""A reward design as plain values, which a file or a program can hold."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import Field
+
+from textgym.data.run_files import CONFIG_FILE
+from textgym.data.saved_policies import BUILT_IN, policy_path
+from textgym.envs.config import config_in, drop_code
+from textgym.errors import InputError
+from textgym.lab.explanation import Explanation
+from textgym.registration import built_in_recipes
+from textgym.settings import Settings, parse_yaml, read_yaml
+
+DEFAULT_ENV = "textgym/SentenceCompletion-v0"
+_TRAINED_AS = "sentence-completion"
+
+
+def env_section(env: str | Path | None, policy: str | Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """An env as a recipe holds it. With no `env`, it is the run's own, less any reward that names code."""
+    if env is not None:
+        return {"id": str(env), **settings}
+    config = policy_path(policy).with_name(CONFIG_FILE)
+    own = read_yaml(config).get("env") if config.is_file() else None
+    if drop_code(own) and "reward" not in settings:
+        warnings.warn(f"The reward of {policy} names code, which is left out. Name it as the reward.", stacklevel=2)
+    return {**(own or {"id": DEFAULT_ENV}), **settings}
+
+
+class Design(Settings):
+    env: dict[str, Any] = Field(default_factory=lambda: {"id": DEFAULT_ENV})
+    """Its `id` and keywords, without the reward."""
+    policy: str = BUILT_IN
+    reward: Any = None
+    """None is the env's own."""
+    beta: float | None = Field(None, gt=0)
+    updates: int = Field(400, ge=1, le=1_000_000)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        return cls.from_yaml(Path(path).read_bytes(), path)
+
+    @classmethod
+    def from_yaml(cls, text: str | bytes, origin: object) -> Self:
+        """From a recipe, an env's file, or a reward alone. Nothing that it names is opened or run."""
+        keys = parse_yaml(text, origin)
+        if not isinstance(keys, Mapping) or not keys.keys() & {"env", "reward"}:
+            if not keys:
+                raise InputError(f"{origin} holds no reward.")
+            return cls(reward=keys)
+        if "env" not in keys:
+            env = {key: value for key, value in keys.items() if key != "reward"}
+            return cls(env=env if "data" in env else {"id": DEFAULT_ENV, **env}, reward=keys["reward"])
+        env = dict(keys["env"]) if isinstance(keys["env"], Mapping) else {"id": keys["env"]}
+        reward = keys.get("reward", env.pop("reward", None))
+        given = {"policy": keys.get("policy"), "beta": keys.get("kl"), "updates": keys.get("updates")}
+        if isinstance(given["policy"], Mapping):  # a new model's shape: there is nothing to sample from yet
+            del given["policy"]
+        return cls(env=env, reward=reward, **{key: value for key, value in given.items() if value})
+
+    def with_own_reward(self) -> Self:
+        """With the env's reward, if the design has none."""
+        return self if self.reward is not None else self.model_copy(update={"reward": config_in(self.env).reward})
+
+    def lab_keywords(self) -> dict[str, Any]:
+        """`Lab(**design.lab_keywords())` has this env, policy and reward."""
+        settings = self._env_with_reward()
+        return {"env": settings.pop("id", None), "policy": self.policy, **settings}
+
+    def recipe(self) -> dict[str, Any]:
+        """The default recipe's way of training, on this design."""
+        keys = read_yaml(built_in_recipes()[_TRAINED_AS])
+        own = {"env": self._env_with_reward(), "policy": self.policy, "kl": self.beta or keys["kl"]}
+        own["updates"] = self.updates
+        return own | {key: value for key, value in keys.items() if key not in (*own, "description")}
+
+    def to_yaml(self) -> str:
+        """A recipe for `textgym train`."""
+        return yaml.safe_dump(self.recipe(), sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+    def to_python(self, said: Explanation) -> str:
+        """A program that makes the env, plays the same episode and prints its rewards."""
+        settings = self._env_with_reward()
+        env_id = settings.pop("id", None)
+        if config_in({**self.env, "reward": []}).vocabulary != self.policy:
+            settings["vocabulary"] = self.policy
+        keywords = "".join(f"    {key}={_literal(value)},\n" for key, value in settings.items())
+        options = {"prompt": said.prompt, **({"references": said.references} if said.references else {})}
+        steps = said.actions.tolist()
+        return _PROGRAM.format(first=_first_arguments(env_id), keywords=keywords, options=options, actions=steps)
+
+    def _env_with_reward(self) -> dict[str, Any]:
+        return dict(self.env) if self.reward is None else {**self.env, "reward": self.reward}
+
+
+_PROGRAM = """import gymnasium as gym
+import textgym
+
+env = gym.make(
+    {first},
+{keywords})
+env.reset(options={options!r})
+for action in {actions}:
+    observation, reward, terminated, truncated, info = env.step(action)
+    print(env.unwrapped.vocab.words[action], reward, info["rewards"])
+"""
+
+
+def _first_arguments(env_id: str | None) -> str:
+    """Any id leads to the one core, so it also serves an env's file, or an env that is all keywords."""
+    if env_id is None or Path(env_id).is_file():
+        return f"{DEFAULT_ENV!r},\n    config={env_id!r}"
+    return repr(env_id if "/" in env_id else f"textgym/{env_id}")
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + "".join(f"        {item!r},\n" for item in value) + "    ]"
+    return repr(value)

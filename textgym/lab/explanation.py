@@ -1,0 +1,57 @@
+"""Say a text in the real env, and keep each word's reward by term."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.envs.episode import Episode
+from textgym.lab.stage import Case, Stage
+from textgym.rewards import Reward, TransportPlan
+from textgym.text.vocabulary import EOS, UNK
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation(Episode):
+    """`words` are as they were typed."""
+
+    actions: Array
+    unknown: list[bool]
+    """Which words the vocabulary lacks; each was said as `<unk>`."""
+    unknown_in_prompt: list[str]
+    unsaid: list[str]
+    """The words that were left when the episode ended."""
+    ended_by: str | None
+    references: list[str]
+    plan: TransportPlan | None
+    """If it was asked for, and there are words and a reference."""
+
+
+def explain(stage: Stage, case: Case, reward: Reward, text: str | list[str], *, end: bool, plan: bool) -> Explanation:
+    """`text` may be already cut into words. With `end`, the end token follows a text that does not end the episode."""
+    envs, _ = stage.begin(case, reward)
+    typed, actions = envs.actions_for(text)
+    words, shares, ended_by = [*typed, EOS] if end else typed, [], None
+    actions = np.append(actions, stage.vocab.eos_id)[: len(words)]
+    for action in actions[:, None]:
+        info = envs.step(action)[4]
+        shares.append([info["rewards"][key][0] for key in reward.keys])
+        if "ended_by" in info:
+            ended_by = info["ended_by"][0]
+            break
+
+    steps, prompt, references = len(shares), stage.prompt(case), stage.references(case, reward)
+    has_plan = plan and references and len(envs.words_said().values)
+    return Explanation(
+        prompt=prompt,
+        words=words[:steps],
+        terms=reward.keys,
+        shares=np.array(shares).reshape(steps, len(reward.keys)).T,
+        actions=actions[:steps],
+        unknown=[said == UNK != word for said, word in zip(envs.words_for(actions[:steps]), words, strict=False)],
+        unknown_in_prompt=envs.unknown_words(prompt),
+        unsaid=typed[steps:],
+        ended_by=ended_by,
+        references=references,
+        plan=envs.transport_plan(0) if has_plan else None,
+    )

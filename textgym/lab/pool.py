@@ -1,0 +1,96 @@
+"""The prior's samples, drawn once and kept on disk, with each term's scores of them kept in memory."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.data.files import cache_home, content_hash
+from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
+from textgym.data.tensor_files import read_tensors, write_tensors
+from textgym.errors import InputError
+from textgym.lab.stage import Case, Stage, unweighted
+from textgym.rewards import Repetition, Reward, Sentiment, Term, Validity
+from textgym.text.ragged import Ragged
+
+_KEPT_SCORES = 64
+_WORD_COUNT = Validity(valid=1, invalid=1, words=())
+
+
+class Recent(dict[Hashable, Array]):
+    """The arrays that were last asked for."""
+
+    def made(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        self[key] = self.pop(key) if key in self else make()
+        if len(self) > _KEPT_SCORES:
+            del self[next(iter(self))]
+        return self[key]
+
+
+class Pool:
+    """N samples for each of a stage's P prompts."""
+
+    def __init__(self, stage: Stage, samples: int) -> None:
+        self.stage, self.shape = stage, (len(stage.cases), samples)
+        path = self._path()
+        try:
+            arrays = read_tensors(path)[0]
+        except (OSError, InputError):
+            arrays = self._draw()
+            with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_tensors(path, arrays, {})
+        self._actions = Ragged(arrays.pop("actions"), arrays.pop("offsets"))
+        self.traits = arrays
+        """What each sample is like, whatever the reward: (P, N) each."""
+        self._scores = Recent({unweighted(Sentiment())[0]: self.traits["sentiment"]})
+
+    def of(self, case: Case) -> Ragged:
+        return self._actions.slice(case.number * self.shape[1], (case.number + 1) * self.shape[1])
+
+    def returns(self, reward: Reward) -> Array:
+        """Each term's weighted share of each sample's return, (K, P, N). Only new settings are scored."""
+        shares = np.empty((len(reward.terms), *self.shape))
+        for share, (key, unit, weight) in zip(shares, map(unweighted, reward), strict=True):
+            np.multiply(weight, self._scores.made(key, lambda unit=unit: self._score(unit)), out=share)  # type: ignore[misc]
+        return shares
+
+    def _score(self, unit: Reward) -> Array:
+        return np.concatenate([self.stage.returns(case, unit, self.of(case)) for case in self.stage.cases])
+
+    def _draw(self) -> dict[str, Array]:
+        stage = self.stage
+        seeds = np.random.SeedSequence(stage.seed).generate_state(len(stage.cases)).tolist()
+        drawn = stage.prior.sample_each(self.shape[1], seeds)
+        traits = [traits_of(stage, case, drawn[case.number]) for case in stage.cases]
+        actions = Ragged.join(drawn)
+        stacked = {name: np.stack([each[name] for each in traits]) for name in traits[0]}
+        return stacked | {"actions": actions.values, "offsets": actions.offsets}
+
+    def _path(self) -> Path:
+        stage = self.stage
+        key = hashlib.sha256(repr((content_hash(policy_path(stage.policy)), stage.config.rules())).encode())
+        key.update(repr((self.shape, stage.seed, stage.examples)).encode())
+        for case in stage.cases:
+            for shown in stage.begin(case)[1].values():
+                key.update(shown.tobytes())
+        return cache_home() / "pools" / f"{key.hexdigest()[:24]}.safetensors"
+
+
+def traits_of(stage: Stage, case: Case, actions: Ragged) -> dict[str, Array]:
+    """Each episode's count of words, of repeated and of invalid ones, its sentiment, and whether it was cut off."""
+    terms: dict[str, Term] = {"length": _WORD_COUNT, "repetition": Repetition(weight=-1), "sentiment": Sentiment()}
+    if stage.vocab == vocabulary_of(BUILT_IN):  # other vocabularies might need Enchant
+        terms["invalid"] = Validity(invalid=1)
+    traits = dict(zip(terms, stage.returns(case, Reward(terms.values()), actions), strict=True))
+    last = actions.values[actions.offsets[1:] - 1]
+    return traits | {"capped": 1.0 - np.isin(last, stage.closings)}
+
+
+def summary(traits: dict[str, Array], weights: Array) -> dict[str, float]:
+    """The traits' means under weights that sum to 1. Counts of words become shares of all words."""
+    means = {name: float(np.vdot(weights, values)) for name, values in traits.items()}
+    return means | {name: means[name] / (means["length"] or 1) for name in ("invalid", "repetition") if name in means}

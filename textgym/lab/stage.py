@@ -1,0 +1,134 @@
+"""An env and its prior, in which any actions can be played for any reward."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from textgym.compiled import Array
+from textgym.data.saved_policies import vocabulary_of
+from textgym.envs import EnvConfig, TextVectorEnv
+from textgym.errors import InputError
+from textgym.rewards import Reward, Term
+from textgym.text.ragged import Ragged
+
+if TYPE_CHECKING:
+    from textgym.lab.speaker import Speaker
+
+_ACTIONS_AT_ONCE = 1 << 17  # bounds the memory of terms such as transport
+_STAND_IN_DRAWS, _STAND_IN_WORDS = 64, 10
+NO_REWARD = Reward(())
+
+
+@dataclass(frozen=True)
+class Case:
+    """One of the stage's own prompts, by its number, or a prompt and references of the user's."""
+
+    number: int = 0
+    prompt: str | None = None
+    references: tuple[str, ...] = ()
+
+
+class Stage:
+    def __init__(self, config: EnvConfig, policy: str | Path, prompts: int, seed: int) -> None:
+        self.policy, self.seed, self.vocab = policy, seed, vocabulary_of(policy)
+        self.config = config.model_copy(update={"vocabulary": self.vocab, "reward": NO_REWARD})
+        examples = TextVectorEnv(self.config).examples
+        self._examples = np.random.default_rng(seed).permutation(len(examples))[:prompts]
+        self.has_references = examples.have_references
+        self.examples = [examples[index] for index in self._examples]
+        self.cases = [Case(number) for number in range(len(self.examples))]
+        self.stops = [self.vocab.ids[word] for word in config.stop_words if word in self.vocab]
+        self.closings = [*self.stops, self.vocab.eos_id]
+        """The actions that end an episode."""
+        self._stand_in = lru_cache(maxsize=2 * prompts + 64)(self._draw_stand_in)
+
+    @cached_property
+    def prior(self) -> "Speaker":
+        """Loaded on first use, as it needs torch."""
+        from textgym.agents import load_policy
+        from textgym.lab.speaker import Speaker
+
+        return Speaker(load_policy(self.policy), self)
+
+    def case(self, prompt: str | int | None, references: str | list[str] | None = None) -> Case:
+        """`prompt` is text, or the number of one of the stage's prompts; by default the first."""
+        texts = (references,) if isinstance(references, str) else tuple(references or ())
+        if isinstance(prompt, str):
+            return Case(prompt=prompt, references=texts)
+        if (number := prompt or 0) not in range(len(self.cases)):
+            raise InputError(f"prompt must be text, or a number from 0 to {len(self.cases) - 1}, not {prompt!r:.60}.")
+        return Case(prompt=self.examples[number].prompt, references=texts) if texts else Case(number)
+
+    def prompt(self, case: Case) -> str:
+        return self.examples[case.number].prompt if case.prompt is None else case.prompt
+
+    def references(self, case: Case, reward: Reward) -> list[str]:
+        """Those that the reward is scored against."""
+        if self.stands_in(case, reward):
+            return [self._stand_in(case)]
+        return self.examples[case.number].references if case.prompt is None else list(case.references)
+
+    def stands_in(self, case: Case, reward: Reward) -> bool:
+        """Whether the reward needs a reference and there is none, so that a sample of the prior serves as one."""
+        has_own = self.has_references if case.prompt is None else case.references
+        return bool(reward.needing_references) and not has_own
+
+    def begin(self, case: Case, reward: Reward = NO_REWARD, rows: int = 1) -> tuple[TextVectorEnv, dict[str, Array]]:
+        """Real envs that have all begun the case, and their first observation."""
+        changes: dict[str, Any] = {"reward": reward}
+        options: Mapping[str, Any] = {"examples": self._examples[case.number]}
+        if case.prompt is not None or self.stands_in(case, reward):
+            options = {"prompt": self.prompt(case), "references": self.references(case, reward)}
+        if not self.has_references and any(term.name == "cider" for term in reward):  # for its frequencies
+            records = [{"prompt": self.prompt(each), "references": self._stand_in(each)} for each in self.cases]
+            changes |= {"data": records, "split": "train", "held_out": 0, "columns": type(self.config.columns)()}
+        envs = TextVectorEnv(self.config.model_copy(update=changes), rows, "Disabled")
+        return envs, envs.reset(options=dict(options))[0]
+
+    def returns(self, case: Case, reward: Reward, actions: Ragged) -> Array:
+        """Each term's weighted share of each episode's return, (K, N). Shaping counts as 0: it teaches nothing."""
+        summed = Reward(map(as_summed, reward))
+        totals = np.zeros((len(summed.terms), len(actions)))
+        at_once = max(1, _ACTIONS_AT_ONCE // self.config.max_length)
+        for start in range(0, len(actions), at_once):
+            part = actions.slice(start, start + at_once)
+            envs, _ = self.begin(case, summed, len(part))
+            for step in part.padded(self.vocab.eos_id).T:
+                shares = envs.step(step)[4]["rewards"]
+                for total, key in zip(totals, summed.keys, strict=True):
+                    total[start : start + at_once] += shares[key]
+        return totals
+
+    def texts(self, case: Case, actions: Ragged) -> list[str]:
+        envs, _ = self.begin(case, rows=len(actions))
+        texts = np.full(len(actions), "", object)
+        for step in actions.padded(self.vocab.eos_id).T:
+            if "text" in (info := envs.step(step)[4]):
+                texts[info["_text"]] = info["text"][info["_text"]]
+        return list(texts)
+
+    def _draw_stand_in(self, case: Case) -> str:
+        """The most fluent of some samples that are of fair length and have no `<unk>`."""
+        samples = self.prior.sample(case, _STAND_IN_DRAWS, self.seed + 1)
+        fit = (samples.lengths >= _STAND_IN_WORDS) & (samples.padded(-1) != self.vocab.unk_id).all(1)
+        fit &= samples.lengths < self.config.max_length
+        best = np.lexsort((self.prior.fluency(case, samples), samples.lengths > 1, fit))[-1:]
+        return self.texts(case, samples.take(best))[0]
+
+
+def as_summed(term: Term) -> Term:
+    """A term with the same return that is scored as seldom as can be."""
+    if term.pay == "each_step":
+        return term
+    return term.model_copy(update={"pay": "final", "weight": 0.0 if term.pay == "shaping" else term.weight})
+
+
+def unweighted(term: Term) -> tuple[Any, Reward, float]:
+    """A key that only the term's settings decide, the term at weight 1, and the weight of its return."""
+    summed = as_summed(term)
+    unit = summed.model_copy(update={"weight": 1.0})
+    return (type(unit), getattr(unit, "function", None), unit.signature), Reward([unit]), summed.weight

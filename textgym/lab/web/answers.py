@@ -1,0 +1,69 @@
+"""The page's questions as calls of a `Lab`, answered in plain values. These run in the lanes."""
+
+import dataclasses
+import functools
+import json
+from typing import Any
+
+from textgym.data.files import content_hash
+from textgym.data.saved_policies import policy_path
+from textgym.lab.design import Design
+from textgym.lab.lab import Lab, Prompt
+from textgym.lab.preview import FEWEST_EFFECTIVE_SAMPLES
+from textgym.lab.web.catalog import Choice
+from textgym.lab.web.forms import checked_reward, form_of
+from textgym.rewards import TERMS
+
+Answer = dict[str, Any]
+_LARGEST_PLAN = 60  # words on a side
+
+
+def lab_of(design: Design) -> Lab:
+    keywords: dict[str, Any] = design.lab_keywords() | {"reward": []}
+    return _lab(json.dumps(keywords, default=str), content_hash(policy_path(design.policy)))
+
+
+@functools.lru_cache(maxsize=3)
+def _lab(keywords: str, version: str) -> Lab:
+    return Lab(**json.loads(keywords))
+
+
+def opening(choice: Choice) -> Answer:
+    lab = lab_of(choice.design)
+    names = dict.fromkeys([*sorted(TERMS), *(term["name"] for term in choice.given)])
+    return {
+        "description": lab.stage.config.description,
+        "prompts": [example.prompt for example in lab.stage.examples],
+        "terms": choice.design.reward,
+        "forms": {name: form_of(name) for name in names},
+    }
+
+
+def explanation(choice: Choice, prompt: Prompt, reference: str, text: str) -> Answer:
+    lab, reward = lab_of(choice.design), checked_reward(choice)
+    said = lab.explain(text, reward, prompt=prompt, references=reference.strip() or None, plan=True)
+    plan = said.plan if said.plan and max(said.plan.mass.shape) <= _LARGEST_PLAN else None
+    shown = "words", "terms", "totals", "total", "unknown", "unknown_in_prompt", "unsaid", "ended_by", "references"
+    return {key: getattr(said, key) for key in shown} | {
+        "shares": said.shares.T.tolist(),
+        "suggestions": lab.suggest(text, prompt=prompt),
+        "plan": plan
+        and {**vars(plan), "mass": plan.mass.tolist(), "costs": plan.costs.tolist(), "distance": plan.distance},
+    }
+
+
+def preview(choice: Choice) -> Answer:
+    lab = lab_of(choice.design)
+    answer = dataclasses.asdict(lab.preview(checked_reward(choice), beta=choice.design.beta))
+    return answer | {"pool": lab.pool.shape, "fewest_effective_samples": FEWEST_EFFECTIVE_SAMPLES}
+
+
+def audit(choice: Choice, prompt: Prompt, reference: str) -> Answer:
+    lab, reward = lab_of(choice.design), checked_reward(choice)
+    return dataclasses.asdict(lab.audit(reward, prompt=prompt, references=reference.strip() or None))
+
+
+def export(choice: Choice, prompt: Prompt, reference: str, text: str) -> Answer:
+    lab, reward = lab_of(choice.design), checked_reward(choice)
+    said = lab.explain(text, reward, prompt=prompt, references=reference.strip() or None)
+    return {"yaml": choice.design.to_yaml(), "python": choice.design.to_python(said)}
