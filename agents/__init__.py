@@ -1,13 +1,15 @@
 """Policies, objectives and the one trainer. Importing this package imports torch."""
 
-from textgym.agents.agent import OTRL, MaximumLikelihood, Reinforce, SelfCritical
+from textgym.agents.agent import GRPO, OTRL, PPO, MaximumLikelihood, Reinforce, SelfCritical
 from textgym.agents.evaluation import evaluate_policy
 from textgym.agents.policies import LstmConfig, LstmPolicy, Policy
 from textgym.agents.policies.storage import load_policy
 from textgym.agents.trainer import Trainer
 
 __all__ = [
+    "GRPO",
     "OTRL",
+    "PPO",
     "LstmConfig",
     "LstmPolicy",
     "MaximumLikelihood",

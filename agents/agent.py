@@ -47,6 +47,18 @@ class SelfCritical(Agent):
     objective = "self_critical"
 
 
+class PPO(Agent):
+    """Proximal policy optimisation: several `passes` over each batch, with a value head."""
+
+    objective = "ppo"
+
+
+class GRPO(Agent):
+    """Group-relative policy optimisation: the baseline is the mean of a prompt's `samples_per_prompt`."""
+
+    objective = "grpo"
+
+
 class MaximumLikelihood(Agent):
     """Teacher forcing on the env's references."""
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 
+from textgym.agents import distributed
 from textgym.agents.env_task import EnvTask
 from textgym.agents.objectives import Objective
 from textgym.agents.policies import POLICIES, Policy
+from textgym.agents.policies.base import names_pretrained
 from textgym.agents.policies.storage import load_policy
 from textgym.agents.recipes import Recipe
 from textgym.agents.rollouts import Envs, text_envs
@@ -26,19 +28,24 @@ def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Polic
     training, objectives, start = recipe.training(), recipe.made_objectives(), recipe.policy
     task: Task
     if recipe.text is not None:
-        policy = _given_policy(start)
+        policy = _given_policy(start, training)
         task = TextTask(recipe.text, training, policy.vocab if policy else None)
     else:
         config = config_in(recipe.env or {}) if envs is None else text_envs(envs).config
         if start is None and isinstance(config.vocabulary, str | os.PathLike):
             start = config.vocabulary
-        policy = _given_policy(start)
+        policy = _given_policy(start, training)
         if envs is None:
             config = config.model_copy(update={"vocabulary": policy.vocab}) if policy else config
             extract_features(config, training.torch_device())
-            envs = TextVectorEnv(config, training.batch_size, autoreset_mode="Disabled")
+            if training.batch_size % distributed.size:
+                raise InputError(f"batch_size ({training.batch_size}) must divide among {distributed.size} processes.")
+            envs = TextVectorEnv(config, training.batch_size // distributed.size, autoreset_mode="Disabled")
         untrained = policy is None and "kl" not in recipe.model_fields_set  # then no prior is worth staying near
-        training = training.model_copy(update={"batch_size": envs.num_envs, "kl": 0.0 if untrained else training.kl})
+        changes = {"batch_size": envs.num_envs * distributed.size, "kl": 0.0 if untrained else training.kl}
+        if policy and policy.usual_lr and "lr" not in recipe.model_fields_set:
+            changes["lr"] = policy.usual_lr
+        training = training.model_copy(update=changes)
         task = EnvTask(envs, training)
         if policy is None:
             start = _shape_for(task.env, start or {})
@@ -66,9 +73,12 @@ def _shape_for(env: TextVectorEnv, given: Mapping[str, Any]) -> dict[str, Any]:
     return shape | dict(given)
 
 
-def _given_policy(start: Any) -> Policy | None:
+def _given_policy(start: Any, training: TrainingConfig) -> Policy | None:
     if isinstance(start, str | os.PathLike):
         return load_policy(os.fspath(start))
+    if names_pretrained(start):
+        with seeded(training.seed, torch.device("cpu")):
+            return POLICIES[start["name"]](**start).pretrained_policy()
     if start is None or isinstance(start, Mapping):
         return None
     if not isinstance(start, Policy):

@@ -76,7 +76,7 @@ def completer(policy: Policy, decoding: Decoding, generator: torch.Generator | N
     """From prompts to their completions, with the present weights and by the policy's rules."""
     vocab, stepper = policy.vocab, policy.stepper()
     is_end = torch.zeros(len(vocab), dtype=torch.bool, device=policy.device)
-    is_end[[vocab.eos_id, *(vocab.ids[word] for word in policy.rules.stop_words if word in vocab)]] = True
+    is_end[[vocab.eos_id, *vocab.ids_saying(policy.rules.stop_words)]] = True
     max_length = decoding.max_length or policy.rules.max_length
     if decoding.beam:
         barred = partial(_saying_unknown, vocab) if decoding.no_unknown else lambda _: None
@@ -90,7 +90,7 @@ def _saying_unknown(vocab: Vocabulary, prompts: Padded) -> Tensor:
     if vocab.copy_slots:
         barred[:, vocab.first_copy_id :] = True
         barred[prompts.mask.nonzero()[:, 0], prompts.flat] = False
-    barred[:, vocab.unk_id] = True
+    barred[:, vocab.unk_id] = vocab.unk_id != vocab.eos_id  # a tokenizer may have one token for both
     return barred
 
 

@@ -2,11 +2,13 @@
 
 import functools
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from textgym.agents import distributed
 from textgym.agents.policies.base import Policy, Reading, Stepper
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.rollouts import Episodes, begin_episodes, play
@@ -27,6 +29,9 @@ class EnvBatch:
         self.task, self.policy, self.examples, self._references = task, policy, examples, references
         self.samples_per_prompt, self._update = task.samples_per_prompt, update
         self.usual_words: float = len(examples) * task.usual_length
+        self.kept: dict[str, Any] = {}
+        """What objectives keep from one pass to the next."""
+        self._is_first_pass = True
 
     @cached_property
     def stepper(self) -> Stepper:
@@ -49,24 +54,34 @@ class EnvBatch:
     @cached_property
     def reading(self) -> Reading:
         """Of the sampled words."""
-        return self.policy.read(self.sampled.prompts, self.sampled.completions)
+        prompts = self.sampled.prompts if self._is_first_pass else self.shown_prompts()  # which holds no old encoding
+        vars(self).pop("stepper", None)  # its copy of the weights would add to the peak of memory
+        return self.policy.read(prompts, self.sampled.completions)
 
     @cached_property
     def log_probs(self) -> Tensor:
         """Of the sampled words, (B, T)."""
-        return self.sampled.completions.spread(self.reading.log_probs(self.task.tape))
+        return self.sampled.completions.spread(self.reading.log_probs(self.task.tape if self._is_first_pass else None))
 
     @cached_property
+    def first_log_probs(self) -> Tensor:
+        """Those with which they were drawn, with no gradient."""
+        return self.log_probs.detach()
+
+    @cached_property
+    def prior_log_probs(self) -> Tensor:
+        with torch.no_grad():
+            return self.task.prior.log_probs(self.sampled.prompts, self.sampled.completions)
+
+    @property
     def log_ratios(self) -> Tensor:
         """log policy - log prior at the sampled words; a row's sum estimates the KL."""
-        log_probs = self.log_probs.detach()
-        with torch.no_grad():
-            return log_probs - self.task.prior.log_probs(self.sampled.prompts, self.sampled.completions)
+        return -self.prior_log_probs + self.first_log_probs
 
     @cached_property
     def bonuses(self) -> Tensor:
         """The entropy bonus less the KL penalty, as rewards, (B, T): they enter the return."""
-        bonuses = -self.task.config.entropy * self.log_probs.detach()
+        bonuses = -self.task.config.entropy * self.first_log_probs
         return bonuses - self.task.kl_cost.item() * self.log_ratios if self.task.config.kl else bonuses
 
     @cached_property
@@ -85,20 +100,25 @@ class EnvBatch:
     def target_log_probs(self) -> Tensor:
         return self.teacher_forced.log_probs()
 
+    def next_pass(self) -> None:
+        self._is_first_pass = False
+        for name in ("reading", "log_probs", "teacher_forced"):
+            vars(self).pop(name, None)
+
     def finish(self) -> Metrics:
         used = vars(self)
         if "sampled" not in used:
             return {"words": len(self.teacher_forced.features) if "teacher_forced" in used else 0}
         words = len(self.sampled.completions.flat)
         metrics = describe([self.sampled], self.policy.vocab) | {"words": words}
-        if "log_probs" in used:
-            metrics["entropy"] = -self.log_probs.sum().item() / words
+        if "first_log_probs" in used:
+            metrics["entropy"] = -self.first_log_probs.sum().item() / words
             if self.task.config.kl or self._update % _UNPENALISED_KL_EVERY == 0:
                 metrics |= {
                     "kl": self.log_ratios.sum().item() / len(self.examples),
                     "kl_cost": self.task.kl_cost.item(),
                 }
-                self.task.steer(metrics["kl"])
+                self.task.steer(float(np.mean(distributed.gathered(metrics["kl"]))))
         if "greedy" in used:
             metrics |= {
                 "greedy_reward": self.greedy.rewards.sum(1).mean().item(),

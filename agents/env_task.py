@@ -1,6 +1,5 @@
 """Learning from episodes in a vector env, held near the prior by a KL penalty."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from textgym.agents import distributed
 from textgym.agents.env_batch import EnvBatch
 from textgym.agents.evaluation import PlayedSplit, check_fit
 from textgym.agents.order import Order
@@ -44,7 +44,7 @@ class EnvTask(Task):
         if self.samples_per_prompt < fewest or self.envs.num_envs % self.samples_per_prompt:
             raise InputError(
                 f"samples_per_prompt ({self.samples_per_prompt}) must be at least {fewest} "
-                f"and divide the batch of {self.envs.num_envs}."
+                f"and divide the batch of {self.envs.num_envs}{' in each process' * (distributed.size > 1)}."
             )
         if self.config.target_kl and not self.config.kl:
             raise InputError("target_kl steers the KL penalty, which kl=0 turns off. Set kl to a starting cost.")
@@ -53,7 +53,7 @@ class EnvTask(Task):
             self._check(objective)
         config, env, examples = self.config, self.env.config, self.env.examples
         by_length = (env.max_prompt_length, env.max_length) if config.by_length else None
-        self._order = Order(examples, self.envs.num_envs // self.samples_per_prompt, config.seed, by_length)
+        self._order = Order(examples, config.batch_size // self.samples_per_prompt, config.seed, by_length)
         self.updates_per_epoch = self._order.updates_per_epoch
         self.usual_length = np.minimum(examples.references.lengths + 1, env.max_length).sum() / max(
             len(examples.references), 1
@@ -65,7 +65,7 @@ class EnvTask(Task):
         if config.select_by not in (None, "reward") and not examples.have_references:
             raise InputError(f"select_by={config.select_by} needs references, and {examples.origin} has none.")
         policy.follow(self.env.config.rules())
-        self.prior = copy.deepcopy(policy).requires_grad_(False)
+        self.prior = policy.frozen_copy()
 
     def _check(self, objective: "Objective") -> None:
         if not objective.acts and not self.env.examples.have_references:
@@ -78,7 +78,8 @@ class EnvTask(Task):
                 )
 
     def batch(self, policy: Policy, update: int) -> EnvBatch:
-        examples, references = (np.repeat(each, self.samples_per_prompt) for each in self._order[update])
+        share = distributed.share_of(self.config.batch_size)
+        examples, references = (np.repeat(each, self.samples_per_prompt)[share] for each in self._order[update])
         return EnvBatch(self, policy, examples, references, update)
 
     def steer(self, kl: float) -> None:

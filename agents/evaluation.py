@@ -19,6 +19,7 @@ from textgym.errors import InputError
 from textgym.rewards import Validity, report, score
 from textgym.rewards.reports import FAMILIES, REPORTED_WITH
 from textgym.text.ragged import Ragged
+from textgym.text.tokens import TokenVocabulary
 from textgym.text.writing import Writer
 
 EPISODES_WITHOUT_REFERENCES = 5000
@@ -69,7 +70,8 @@ class PlayedSplit:
         if decoding.max_length:
             raise InputError("In an env, max_length is the env's setting, not one of decoding.")
         self.policy, self.decoding = policy, decoding
-        self.envs = envs = TextVectorEnv(config, _ROWS_AT_ONCE // (2 if decoding.beam else 1), "Disabled")
+        rows = _ROWS_AT_ONCE // (2 if decoding.beam else 1) // (4 if isinstance(policy.vocab, TokenVocabulary) else 1)
+        self.envs = envs = TextVectorEnv(config, rows, "Disabled")
         check_fit(policy, envs)
         examples = envs.examples
         episodes = episodes or (len(examples) if examples.have_references else EPISODES_WITHOUT_REFERENCES)
@@ -110,7 +112,8 @@ class PlayedSplit:
         """Raw text is reported against the references as they were written; COCO's metrics always take tokens."""
         if not self.envs.examples.have_references:
             return {}
-        vocab, config, tokens = self.envs.vocab, self.envs.config, self._written(readable=False)
+        config, tokens = self.envs.config, self._written(readable=False)
+        vocab = load_corpus(config).word_vocab
         texts = self._as_users_wrote() if vocab.readable else tokens
         on_tokens = [family for family in families if family in _ON_TOKENS]
         scores = report(*texts, [each for each in families if each not in on_tokens], tokenized=not vocab.readable)
@@ -122,16 +125,18 @@ class PlayedSplit:
 
     def _written(self, readable: bool) -> Texts:
         examples, tokens = self.envs.examples, [*self.envs.examples.lexicon.words]
-        tokens[self.envs.vocab.unk_id] = _MATCHES_NOTHING
+        tokens[examples.lexicon.unk_id] = _MATCHES_NOTHING
         write = Writer(tokens, readable).write_one
         spans = (range(examples.groups[index], examples.groups[index + 1]) for index in self.indices)
         references = [[write(examples.references[each]) for each in span] for span in spans]
         return [write(self.words[row]) for row in range(len(self.words))], references
 
     def _as_users_wrote(self) -> Texts:
-        hypotheses, references = self._written(readable=True)
-        if originals := load_corpus(self.envs.config).original_references(self.envs.config.split):
-            cased = str.lower if self.envs.vocab.lowercase else str
+        corpus, (hypotheses, references) = load_corpus(self.envs.config), self._written(readable=True)
+        cased = str.lower if corpus.word_vocab.lowercase else str
+        if isinstance(self.envs.vocab, TokenVocabulary):
+            hypotheses = [cased(text) for episodes in self.batches for text in episodes.texts]
+        if originals := corpus.original_references(self.envs.config.split):
             references = [list(map(cased, originals[index])) for index in self.indices]
         return hypotheses, references
 

@@ -9,7 +9,9 @@ from pydantic import Field, model_validator
 from textgym.agents.decoding import Decoding
 from textgym.agents.objectives import OBJECTIVES, Objective
 from textgym.agents.policies import POLICIES
+from textgym.agents.policies.base import names_pretrained
 from textgym.agents.task import TrainingConfig
+from textgym.data.hub import hub_name
 from textgym.data.streams import TextConfig
 from textgym.envs import EnvConfig
 from textgym.errors import InputError, unknown
@@ -30,7 +32,7 @@ class Recipe(TrainingConfig):
     """Running text, in place of an env."""
     policy: Any = None
     """A run folder or `wikitext2`, or the shape of a new model. By default the env's vocabulary's policy."""
-    objectives: dict[str, dict[str, Any] | None] = Field(min_length=1)
+    objectives: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     """Each objective's name and settings."""
     updates: int | None = Field(None, ge=0)
     epochs: float | None = Field(None, gt=0)
@@ -56,7 +58,8 @@ class Recipe(TrainingConfig):
 
     def first_stage(self) -> "Recipe | None":
         """None where there is nothing to pretrain, as when `policy` names a trained one."""
-        if self.pretrain is None or not (self.policy is None or isinstance(self.policy, Mapping)):
+        is_new = self.policy is None or (isinstance(self.policy, Mapping) and not names_pretrained(self.policy))
+        if self.pretrain is None or not is_new:
             return None
         keys = self.given_keys() | {"name": f"{self.name} (pretraining)", "pretrain": None, "report": False}
         return Recipe(**with_overrides(keys, self.pretrain))
@@ -65,6 +68,8 @@ class Recipe(TrainingConfig):
         return self.model_dump(exclude_unset=True)
 
     def made_objectives(self) -> list[Objective]:
+        if not self.objectives:
+            raise InputError("objectives: A recipe needs at least one to train.")
         return [_objective_class(name)(**(settings or {})) for name, settings in self.objectives.items()]
 
 
@@ -90,8 +95,10 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
         keys.pop("target_kl", None)
     if any(key.rpartition(".")[2] in ("temperature", "top_k", "top_p") for key in overrides):
         keys.pop("decoding", None)
-    for dotted, value in {"env": keys.get("env"), **overrides}.items():
+    for dotted, value in {"env": keys.get("env"), "policy": keys.get("policy"), **overrides}.items():
         path = dotted.split(".")
+        if path == ["policy"] and hub_name(value):
+            value = {"name": "transformer", "model": hub_name(value)}
         if path == ["env"] and isinstance(value, str):
             value = {"id": value}
         section = keys

@@ -14,6 +14,7 @@ from textgym.agents.policies.storage import (
     as_arrays,
     as_tensors,
     describe_policy,
+    load_policy,
     restore_policy,
     save_policy,
 )
@@ -24,6 +25,7 @@ from textgym.data.run_files import (
     CONFIG_FILE,
     METRICS_FILE,
     OUTPUTS_FILE,
+    PRIOR_FILE,
     REPORT_FILE,
     SAMPLES_FILE,
     read_metrics,
@@ -90,6 +92,8 @@ class RunFolder:
 
     def prior(self) -> Policy | None:
         """The policy that the run started from, if it learned in an env and its checkpoint is kept."""
+        if (self.path / PRIOR_FILE).exists():
+            return load_policy(self.path / PRIOR_FILE)
         return Checkpoint(self.path).prior() if (self.path / CHECKPOINT_FILE).exists() else None
 
     def read_checkpoint(self) -> "Checkpoint | None":

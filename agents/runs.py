@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from textgym.agents import distributed
 from textgym.agents.building import trainer_parts
 from textgym.agents.env_task import EnvTask
 from textgym.agents.evaluation import PlayedSplit
@@ -28,6 +29,7 @@ class Run:
         self.recipe, self.trainer, self.folder = recipe, trainer, folder
         self.total = _total_updates(recipe, trainer)
         self._board = _tensorboard(folder.path, trainer.updates) if recipe.tensorboard else None
+        _check_same_everywhere(self.total, trainer)
         folder.write_config(_config(recipe, trainer))
         folder.write_metrics(trainer.history)
 
@@ -66,7 +68,7 @@ class Run:
         def after_update(metrics: Metrics) -> object:
             nonlocal saved_at
             self._log(metrics)
-            if time.monotonic() - saved_at >= self.recipe.save_every:
+            if time.monotonic() - saved_at >= self.recipe.save_every and not distributed.rank:
                 self.folder.write_checkpoint(self.trainer)
                 saved_at = time.monotonic()
             return callback(metrics)
@@ -146,6 +148,19 @@ def _checked_trainer(recipe: Recipe) -> Trainer:
     if recipe.tensorboard:
         _summary_writer()
     return trainer
+
+
+def _check_same_everywhere(total: int, trainer: Trainer) -> None:
+    """Also gives every process the first one's weights, which another processor might have drawn differently."""
+    task = trainer.task
+    settings = total, trainer.config.model_dump(exclude={"device"}), trainer.objectives, task.vocab.digest
+    described = repr((settings, task.updates_per_epoch, isinstance(task, EnvTask) and task.env.reward.signature))
+    if len(set(distributed.gathered(described))) > 1:
+        raise InputError(
+            "The processes differ in their settings or data. Give every machine the same command and files."
+        )
+    for module in (trainer.policy, trainer.heads, task):
+        distributed.copy_from_first(module)
 
 
 def _check_unchanged(saved: Mapping[str, Any], now: Mapping[str, Any], path: Path) -> None:

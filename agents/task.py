@@ -65,7 +65,7 @@ class TrainingConfig(Settings):
     def torch_device(self) -> torch.device:
         has_cuda = torch.cuda.is_available()
         if self.device == "auto":
-            return torch.device("cuda" if has_cuda else "cpu")
+            return torch.device("cuda", torch.cuda.current_device()) if has_cuda else torch.device("cpu")
         usable = ["cpu", *(["cuda"] * has_cuda), *(f"cuda:{gpu}" for gpu in range(torch.cuda.device_count()))]
         if self.device not in usable:
             raise InputError(f"device: this machine has no {self.device!r}. Choose from: {', '.join(usable)}.")
@@ -76,6 +76,9 @@ class TrainingConfig(Settings):
 
 
 class Batch(Protocol):
+    def next_pass(self) -> None:
+        """Called when the weights have changed, and an objective takes another step on the same examples."""
+
     def finish(self) -> Metrics:
         """Called once after the update: the numbers to log, `words` among them."""
 

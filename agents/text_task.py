@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from textgym.agents import distributed
 from textgym.agents.objectives import Likelihood, Objective
 from textgym.agents.policies.base import Policy, State
 from textgym.agents.policies.lstm import LstmPolicy
@@ -34,6 +35,7 @@ class TextTask(Task):
         self.streams, self.vocab = load_streams(text, vocab)
         words = len(self.streams.get("train", ()))
         self.rows = max(1, min(training.batch_size, words // (text.window * _FEWEST_WINDOWS)))
+        self.rows = math.ceil(self.rows / distributed.size) * distributed.size
         self.updates_per_epoch = max(1, words // (self.rows * text.window))
         self.validate_every = training.validate_every or self.updates_per_epoch
 
@@ -48,7 +50,7 @@ class TextTask(Task):
         epoch, step = divmod(update, self.updates_per_epoch)
         shift = np.random.default_rng([self.seed, epoch]).integers(len(stream))
         starts = shift + step * window + np.arange(self.rows) * (len(stream) // self.rows)
-        ids = stream.take(starts + np.arange(window + 1)[:, None], mode="wrap")
+        ids = stream.take(starts + np.arange(window + 1)[:, None], mode="wrap")[:, distributed.share_of(self.rows)]
         self.carried[:, (torch.rand(self.rows) < _RESTART_RATE) | (step == 0)] = 0
         return TextBatch(self, _language_model(policy), torch.from_numpy(ids).to(policy.device, torch.long))
 
@@ -94,10 +96,15 @@ class TextBatch:
         return self.ids[1:].numel()
 
     def target_log_probs(self) -> Tensor:
-        carried = tuple(self.task.carried)
+        share, everyones = distributed.share_of(self.task.rows), torch.zeros_like(self.task.carried)
+        carried = tuple(self.task.carried[:, share])
         log_probs, state = _next_word_log_probs(self.policy, self.ids, carried, dropout=True)
-        self.task.carried = torch.stack(state).detach().float()
+        everyones[:, share] = torch.stack(state).detach()
+        self.task.carried = distributed.total(everyones)
         return log_probs
+
+    def next_pass(self) -> None:
+        raise InputError("Running text is read once: no objective on it can take several passes.")
 
     def finish(self) -> Metrics:
         return {"words": self.ids[1:].numel()}

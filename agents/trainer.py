@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from textgym.agents import distributed
 from textgym.agents.objectives import Objective
 from textgym.agents.policies.base import Policy
 from textgym.agents.run_folder import RunFolder
 from textgym.agents.schedules import value_at
-from textgym.agents.task import Metrics, Task, TrainingConfig
+from textgym.agents.task import Batch, Metrics, Task, TrainingConfig
 from textgym.errors import InputError
 
 
@@ -34,7 +35,7 @@ class Trainer:
         with seeded(config.seed, policy.device):
             self.heads = nn.ModuleList(objective.make_head(policy) for objective in objectives).to(policy.device)
         word_biases = list(policy.words.biases)
-        others = [p for p in policy.parameters() if all(p is not bias for bias in word_biases)]
+        others = [p for p in policy.parameters() if p.requires_grad and all(p is not bias for bias in word_biases)]
         groups: list[dict[str, Any]] = [
             {"params": [p for p in others if p.dim() > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in others if p.dim() <= 1]},
@@ -77,7 +78,7 @@ class Trainer:
             if every and (metrics["update"] % every == 0 or metrics["update"] == total):
                 metrics |= self._validate()
             self.history.append(metrics)
-            if (callback and callback(metrics) is False) or self.out_of_patience:
+            if any(distributed.gathered(callback is not None and callback(metrics) is False)) or self.out_of_patience:
                 break
         return self
 
@@ -106,34 +107,46 @@ class Trainer:
         for group, rate in zip(self.optimizer.param_groups, rates, strict=False):  # the heads' rate is constant
             group["lr"] = rate * value_at(config.lr_schedule, progress)
         metrics: Metrics = {"update": self.updates + 1}
-        with (
-            seeded([config.seed, self.updates], device),
-            torch.autocast(device.type, torch.bfloat16, enabled=config.uses_bfloat16()),
-        ):
-            batch, losses = self.task.batch(self.policy, self.updates), []
-            for objective, head in zip(self.objectives, self.heads, strict=True):
-                if weight := value_at(objective.weight, progress):
-                    losses.append(weight * (loss := objective.loss(batch, head)))
-                    metrics[f"loss/{objective.name}"] = loss.item()
-        if losses:
-            self._descend(torch.stack(losses).sum())
-        metrics |= batch.finish()
+        with seeded([config.seed, self.updates, *[distributed.rank] * bool(distributed.rank)], device):
+            batch = self.task.batch(self.policy, self.updates)
+            weights = [value_at(objective.weight, progress) for objective in self.objectives]
+            steps = [
+                objective.steps_per_batch() * bool(weight)
+                for objective, weight in zip(self.objectives, weights, strict=True)
+            ]
+            for step in range(max(steps)):
+                if step:
+                    batch.next_pass()
+                metrics |= self._descend(
+                    batch, [weight * (step < last) for weight, last in zip(weights, steps, strict=True)]
+                )
+        metrics = distributed.averaged(metrics | batch.finish())
         return metrics | {"words_per_second": metrics["words"] / (time.perf_counter() - started)}
 
-    def _descend(self, loss: Tensor) -> None:
+    def _descend(self, batch: Batch, weights: list[float]) -> Metrics:
+        """One step on the weighted sum of the objectives' losses."""
+        self.optimizer.zero_grad()
+        losses, metrics = [], {}
+        with torch.autocast(self.policy.device.type, torch.bfloat16, enabled=self.config.uses_bfloat16()):
+            for objective, head, weight in zip(self.objectives, self.heads, weights, strict=True):
+                if weight:
+                    losses.append(weight * (loss := objective.loss(batch, head)))
+                    metrics[f"loss/{objective.name}"] = loss.item()
+        loss = torch.stack(losses).sum()
         if not math.isfinite(loss.item()):
             raise InputError(f"The loss of update {self.updates + 1} is {loss.item()}. Lower lr or the rewards' scale.")
-        self.optimizer.zero_grad()
         loss.backward()
+        distributed.average_gradients([*self.policy.parameters(), *self.heads.parameters()])
         if self.config.clip:
             nn.utils.clip_grad_norm_(self.policy.parameters(), self.config.clip)
         self.optimizer.step()
+        return metrics
 
     def _validate(self) -> Metrics:
         with seeded(self.config.seed, self.policy.device):
-            score, metrics = self.task.validate(self.policy)
+            score, metrics = distributed.gathered(self.task.validate(self.policy))[0]  # so that all choose alike
         if self.best is None or score > self.best[0]:
-            self.best = score, {name: weight.clone() for name, weight in self.policy.state_dict().items()}
+            self.best = score, self.policy.frozen_copy().state_dict()
         return {f"valid/{name}": value for name, value in {**metrics, "score": score}.items()}
 
 

@@ -16,6 +16,7 @@ from textgym.agents.policies.linear import has_bfloat16
 from textgym.compiled import Array
 from textgym.data.corpus import DataConfig, load_corpus
 from textgym.data.features import FeatureCache
+from textgym.data.hub import pretrained
 from textgym.errors import InputError
 
 _AT_ONCE = 8  # images: few enough for a layer's activations to stay in the processor's cache
@@ -39,18 +40,7 @@ def extract_features(config: DataConfig, device: torch.device) -> None:
 @functools.lru_cache(maxsize=1)
 def image_encoder(name: str, grid: int, device: torch.device) -> Callable[[Sequence[Path]], Array]:
     """From image files to (images, 1 + grid * grid, width): the whole image, then its regions row by row."""
-    try:
-        from transformers import AutoImageProcessor, AutoModel
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
-        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        model = AutoModel.from_pretrained(name, trust_remote_code=False)
-    except ImportError:
-        raise InputError("Reading images needs the vision extra: pip install 'textgym[vision]'") from None
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"Could not load the image encoder {name!r}: {cause}") from None
+    processor, model = (pretrained(loader, name, "vision") for loader in ("AutoImageProcessor", "AutoModel"))
     dtype = torch.bfloat16 if has_bfloat16(device) else torch.float32
     model = getattr(model, "vision_model", model).to(device, dtype).eval()
 

@@ -4,11 +4,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+import textgym
 from textgym.data.files import data_home
+from textgym.data.named import NAMED_SETS
+from textgym.envs.config import config_of
+from textgym.registration import built_in_configs
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -43,12 +48,11 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def hunspell():
-    from textgym import InputError
     from textgym.rewards.spelling import hunspell_accepts
 
     try:
         hunspell_accepts("word")
-    except InputError:
+    except textgym.InputError:
         skip_outside_ci("Enchant with Hunspell's en_US dictionary is not installed")
 
 
@@ -81,6 +85,29 @@ def photos(tmp_path_factory):
     (folder / "captions.txt").write_text("".join(lines))
     np.savez(folder / "features.npz", **features)
     return {"data": str(folder / "captions.txt"), "features": str(folder / "features.npz")}
+
+
+@pytest.fixture(params=built_in_configs())
+def env_id(request, corpus, photos):
+    """Captioning plays on precomputed features, which need no image encoder."""
+    if "Captioning" in request.param:
+        if "test/Captions-v0" not in gym.registry:
+            textgym.register("test/Captions-v0", request.param, **photos)
+        return "test/Captions-v0"
+    if (data := config_of(request.param, {}).data) in NAMED_SETS:
+        corpus(data)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """The tests' pretrained models are downloaded once, into the Hugging Face cache."""
+    from textgym.data.hub import token_vocabulary
+
+    try:
+        token_vocabulary("distilbert/distilgpt2")
+    except textgym.InputError:
+        skip_outside_ci("the Hugging Face hub cannot be reached")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Estimators against the exact gradient, and agents that learn."""
 
 import itertools
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -9,8 +10,9 @@ import torch
 from helpers import SENTENCES
 
 from textgym import InputError, score
-from textgym.agents import LstmConfig, LstmPolicy, MaximumLikelihood, Reinforce, SelfCritical, load_policy
+from textgym.agents import GRPO, PPO, LstmConfig, LstmPolicy, MaximumLikelihood, Reinforce, SelfCritical, load_policy
 from textgym.agents.env_batch import EnvBatch
+from textgym.agents.objectives.ppo import clipped_loss, group_advantages
 from textgym.agents.objectives.returns import lambda_returns, rewards_to_go
 from textgym.agents.policies.padded import Padded
 from textgym.agents.rollouts import play
@@ -97,6 +99,25 @@ def test_the_distributions_kept_from_sampling_give_the_gradient_of_scoring_afres
         assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[1].norm()
 
 
+def test_the_clipped_loss_pushes_a_probability_only_so_far():
+    log_probs = torch.tensor([[1.5, 1.1, 0.5, 1.5, 0.5, 1.0]]).log().requires_grad_()
+    advantages, mask = torch.tensor([[2.0, 2, 2, -2, -2, 9]]), torch.tensor([[1, 1, 1, 1, 1, 0]])
+    (loss := clipped_loss(log_probs, torch.zeros(1, 6), advantages, mask, 0.2)).backward()
+    assert loss.item() == pytest.approx(-2 * (1.2 + 1.1 + 0.5 - 1.5 - 0.8))
+    assert log_probs.grad[0].tolist() == pytest.approx([0, -2.2, -1, 3, 0, 0])
+    scaled = group_advantages(torch.tensor([1.0, 2, 3, 5, 5, 5]), 3, scaled=True)
+    assert scaled.tolist() == pytest.approx([-1, 0, 1, 0, 0, 0], abs=1e-3)
+
+
+def test_later_passes_compare_new_probabilities_with_those_of_sampling():
+    agent = PPO("textgym/Reverse-v0", {"name": "seq2seq", "width": 8}, passes=3, lr=0.01, batch_size=4)
+    with mock.patch("textgym.agents.objectives.ppo.clipped_loss", wraps=clipped_loss) as loss:
+        agent.learn(1)
+    (first, *kept), *later = (call.args[:3] for call in loss.call_args_list)
+    assert torch.equal(first, kept[0])
+    assert [(new.equal(first), *map(torch.equal, same, kept)) for new, *same in later] == [(False, True, True)] * 2
+
+
 def test_returns():
     rewards = torch.tensor([[1.0, 2, 4, 0]])
     assert rewards_to_go(rewards, 1).tolist() == [[7, 6, 4, 0]]
@@ -120,7 +141,12 @@ def test_exactly_the_actions_taken_carry_loss_in_any_autoreset_mode(mode):
 
 @pytest.mark.parametrize(
     ("agent_class", "settings"),
-    [*((Reinforce, {"baseline": name}) for name in ("none", "mean", "leave_one_out", "value")), (SelfCritical, {})],
+    [
+        *((Reinforce, {"baseline": name}) for name in ("none", "mean", "leave_one_out", "value")),
+        (SelfCritical, {}),
+        (PPO, {"kl": 0}),
+        (GRPO, {}),
+    ],
     ids=str,
 )
 def test_agents_learn_to_copy_a_word(agent_class, settings):

@@ -16,23 +16,9 @@ from helpers import SENTENCES, say, word_env
 
 import textgym
 from textgym import InputError
-from textgym.data.named import NAMED_SETS
 from textgym.envs.config import config_of
 from textgym.envs.core import Core
 from textgym.envs.speller import Speller
-from textgym.registration import built_in_configs
-
-
-@pytest.fixture(params=built_in_configs())
-def env_id(request, corpus, photos):
-    """Captioning plays on precomputed features, which need no image encoder."""
-    if "Captioning" in request.param:
-        if "test/Captions-v0" not in gym.registry:
-            textgym.register("test/Captions-v0", request.param, **photos)
-        return "test/Captions-v0"
-    if (data := config_of(request.param, {}).data) in NAMED_SETS:
-        corpus(data)
-    return request.param
 
 
 def likely_actions(generator, vocab, size):

@@ -6,6 +6,7 @@ import json
 import math
 import pickle
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -90,7 +91,7 @@ def test_the_pool_is_scored_again_only_for_new_settings(lab):
 
     lab.preview(counted)
     lab.preview([{"name": counted, "weight": -3, "pay": "dense", "label": "other"}, "validity"], beta=9)
-    assert len(calls) == 900
+    assert len(calls) == 900 + 16
     assert lab.preview({"name": "length", "min": 30}).before != lab.preview("length").before
 
 
@@ -104,6 +105,23 @@ def test_the_pool_is_read_back_and_a_damaged_one_is_drawn_again(tmp_path, monkey
     for path in tmp_path.glob("pools/*"):
         path.write_bytes(path.read_bytes()[:-9])
     assert Lab(prompts=2, samples=50).preview() == first
+
+
+def test_code_whose_behaviour_changes_is_scored_again(lab):
+    sign = [1]
+
+    def signed(said):
+        return sign[0] * len(said.words)
+
+    first = lab.preview(signed).before["reward"], lab.audit(signed).typical_reward
+    sign[0] = -1
+    assert (-lab.preview(signed).before["reward"], -lab.audit(signed).typical_reward) == first
+
+
+def test_a_reward_that_few_samples_or_none_earn_gives_no_number(lab):
+    rare = lab.preview().favoured[0].text
+    assert lab.preview(lambda said: said.text == rare, beta=0.05).after is None
+    assert "earn the same" in str(lab.preview(lambda said: "zebra" in said.words, beta=0.05))
 
 
 def test_too_few_samples_give_no_number(lab):
@@ -158,6 +176,12 @@ def test_a_run_with_copying_is_its_own_lab(tmp_path):
     assert (said.unknown, said.totals["rouge1"]) == ([False, False, True, False], pytest.approx(0.8))
     assert lab.preview().before["length"] > 0
     assert lab.audit().exploits
+    assert Design.load(tmp_path / "run/config.yaml").policy == str(tmp_path / "run")
+
+
+def test_a_prior_of_other_words_is_refused():
+    with pytest.raises(InputError, match="does not know most"):
+        Lab(SENTENCES, Path(__file__).parent / "stored/format-1")
 
 
 def test_notebooks_show_coloured_words_as_text(lab):
@@ -191,7 +215,7 @@ def test_the_audit_finds(lab, reward, best, is_the_exploit):
 
 
 def test_the_audit_names_the_paying_term_and_spares_the_reference(lab):
-    assert lab.audit(["validity", {"name": "sentiment", "weight": 9}]).exploits[0].paid_by == "sentiment"
+    assert lab.audit(["validity", "sentiment"]).exploits[0].paid_by == "sentiment"
     assert not lab.audit(lambda said: said.text == said.references[0], references="was a success .").exploits
     assert not lab.audit([]).exploits
 
@@ -211,7 +235,9 @@ def test_a_slow_reward_is_tried_on_the_first_words_only(monkeypatch):
 
 @pytest.mark.parametrize("reward", ["rouge1", "cider", "mine.py:shouts", "[short, long]"])
 def test_the_audit_command_gives_json(cli, tmp_path, reward):
-    (tmp_path / "mine.py").write_text("def shouts(said):\n    return sum(map(str.isupper, said.words))\n")
+    (tmp_path / "mine.py").write_text(
+        "def shouts(said):\n    print(end='.')\n    return sum(map(str.isupper, said.words))\n"
+    )
     found = json.loads(cli("audit", reward, "--json").stdout)
     assert found["stand_in_references"] == (reward in ("rouge1", "cider"))
     assert all(exploit["reward"] > found["typical_reward"] for exploit in found["exploits"])

@@ -153,11 +153,7 @@ def test_saved_code_is_reloaded_and_its_errors_show(open_tab, server):
     for body, shown in [("1 / 0", "ZeroDivisionError"), ("(", "SyntaxError"), ("exit()", "SystemExit")]:
         file.write_text(MINE.replace('said.words.count("cat")', body))
         expect(page.locator("#sentence-A .error")).to_contain_text(shown)
-    file.write_text(
-        MINE.replace(
-            'said.words.count("cat")', "open('hung', 'w') and next(iter(int, 1)) or __import__('time').sleep(999)"
-        )
-    )
+    file.write_text(MINE.replace('said.words.count("cat")', "__import__('time').sleep(999)"))
     expect(page.locator("#sentence-A")).to_have_attribute("aria-busy", "true")
     file.write_text(MINE.replace('count("cat")', 'count("cat") * 5'))
     expect(total(page)).to_have_text("+3.100")
@@ -183,7 +179,7 @@ def test_training_draws_stops_saves_and_is_one_tabs_own(open_tab, server):
     other.select_option("#policy", "runs/lab")
     other.select_option("#env", "textgym/Reverse-v0")
     other.select_option("#env", "textgym/PositiveSentence-v0")
-    expect(other.locator(".term strong")).to_have_text(["sentiment"])
+    expect(other.locator(".term strong")).to_have_text(["sentiment", "cats", "Listed"])
 
 
 def test_a_narrow_page_does_not_scroll_sideways(open_tab):
@@ -244,6 +240,7 @@ def test_the_browser_names_no_code_and_no_file(server, keys):
         (f"env: {{id: {SENTENCES}, data: other.py}}", "env is not one"),
         (f"env: {SENTENCES}\npolicy: other.py", "not given the policy"),
         ("a: &a [1]\nreward: [*a, *a]", "aliases"),
+        ("reward: {name: short, decy: 1}", "Did you mean 'decay'"),
         ("reward: [", "not valid YAML"),
         ("", "holds no reward"),
     ],

@@ -37,6 +37,10 @@ class Objective(Settings):
     def fewest_samples_per_prompt(self) -> int:
         return 1
 
+    def steps_per_batch(self) -> int:
+        """How many gradient steps it takes on one batch."""
+        return 1
+
     def return_discount(self) -> float:
         """The discount of the return that it maximises; shaping rewards must use the same."""
         return 1.0

@@ -6,6 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from textgym.agents.distributed import masked_mean
 from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
 from textgym.agents.objectives.returns import (
@@ -56,7 +57,7 @@ class ReinforceObjective(Objective):
 
     def make_head(self, policy: Policy) -> nn.Module:
         if self.baseline == "value":
-            return ValueHead(policy.words.tables[0].shape[1], policy.rules.max_length)
+            return ValueHead(policy.words.width, policy.rules.max_length)
         return nn.Identity()
 
     def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
@@ -71,7 +72,7 @@ class ReinforceObjective(Objective):
         elif self.baseline == "value":
             baseline = completions.spread(head(batch.reading.features, batch.sampled.rewards, mask))
             returns = lambda_returns(rewards, baseline.detach(), self.discount, self.trace)
-            value_loss = (baseline - returns)[mask].square().mean()
+            value_loss = masked_mean((baseline - returns).square(), mask)
         advantages = returns - baseline
         if self.discount_steps:
             advantages = advantages * self.discount ** torch.arange(mask.shape[1], device=mask.device)

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from textgym.agents.distributed import total
+
 
 def rewards_to_go(rewards: Tensor, discount: float) -> Tensor:
     """G_t = r_t + discount * G_(t+1), for rewards that are 0 after an episode's end."""
@@ -24,7 +26,7 @@ def lambda_returns(rewards: Tensor, values: Tensor, discount: float, trace: floa
 def mean_baseline(returns: Tensor, mask: Tensor) -> Tensor:
     """The mean return over the batch's words. Each episode's own are left out, so it adds no bias."""
     sums, counts = (returns * mask).sum(1, keepdim=True), mask.sum(1, keepdim=True)
-    return (sums.sum() - sums) / (counts.sum() - counts).clamp_min(1)
+    return (total(sums.sum()) - sums) / (total(counts.sum()) - counts).clamp_min(1)
 
 
 def leave_one_out_baseline(returns: Tensor, mask: Tensor, group: int) -> Tensor:

@@ -5,6 +5,7 @@ from textgym.agents.policies.captioner import CaptionerConfig
 from textgym.agents.policies.lstm import LstmConfig, LstmPolicy
 from textgym.agents.policies.pointer import PointerConfig
 from textgym.agents.policies.seq2seq import Seq2SeqConfig
+from textgym.agents.policies.transformer import TransformerConfig
 
 __all__ = [
     "POLICIES",
@@ -15,4 +16,5 @@ __all__ = [
     "Policy",
     "PolicyConfig",
     "Seq2SeqConfig",
+    "TransformerConfig",
 ]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textgym.agents.policies.attention import Attention, Scores
-from textgym.agents.policies.base import Policy, PolicyConfig, Reading, State, Stepper, locked_dropout
+from textgym.agents.policies.base import Policy, PolicyConfig, State, Stepper, WordReading, WordStepper, locked_dropout
 from textgym.agents.policies.linear import FrozenLinear
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.recurring import recurring
@@ -56,7 +56,7 @@ Step = Callable[[Tensor, Progress, Look], Progress]
 
 
 @dataclass
-class AttentiveReading(Reading):
+class AttentiveReading(WordReading):
     steps: list[Progress]
     memory: Memory
 
@@ -70,6 +70,7 @@ class AttentiveReading(Reading):
 
 class AttentivePolicy(Policy):
     config: AttentiveConfig
+    words: WordLayer
     attention: Attention
     word_gates: nn.Linear
 
@@ -113,10 +114,10 @@ class AttentivePolicy(Policy):
         for gates in self.word_gates(vectors).to(vectors.dtype):
             steps.append(progress := step(gates, progress, look))
         features = locked_dropout(torch.stack([each.features for each in steps]), rate).transpose(0, 1)
-        return AttentiveReading(self.words, completions, _real_rows(features, completions), steps, memory)
+        return AttentiveReading(completions, _real_rows(features, completions), self.words, steps, memory)
 
 
-class AttentiveStepper(Stepper):
+class AttentiveStepper(WordStepper):
     per_prompt = len(Memory._fields)
 
     @torch.no_grad()

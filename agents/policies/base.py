@@ -1,10 +1,11 @@
 """What the trainer and the decoders ask of any policy."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +13,8 @@ from torch.nn import functional
 
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.tape import Tape
-from textgym.agents.policies.word_chooser import WordChooser
-from textgym.agents.policies.word_layer import WordLayer
+from textgym.agents.policies.word_chooser import WordChooser, draw
+from textgym.agents.policies.word_layer import WordLayer, Words
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings
@@ -30,8 +31,7 @@ class Stepper(ABC):
     per_prompt = 0
     """This many of a state's last tensors never change. A prompt's adjacent beams share one row of them."""
 
-    def __init__(self, words: WordLayer) -> None:
-        self.words, self.device = WordChooser(words), words.tables[0].device
+    device: torch.device
 
     @abstractmethod
     def begin(self, prompts: Padded) -> State:
@@ -41,8 +41,28 @@ class Stepper(ABC):
     def advance(self, state: State, ids: Tensor) -> State:
         """The state after one more word in each row."""
 
+    @abstractmethod
     def log_probs(self, state: State) -> Tensor:
         """The next word's whole distribution, (B, V)."""
+
+    def sample(self, state: State, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
+        return draw(self.log_probs(state).exp_(), generator)
+
+    def most_likely(self, state: State) -> Tensor:
+        return self.log_probs(state).argmax(1)
+
+    def coverage(self, state: State) -> Tensor:
+        """The attention that each of the prompt's places has had so far, (B, S)."""
+        raise InputError("A coverage penalty needs a policy with attention.")
+
+
+class WordStepper(Stepper):
+    """For a policy whose features go into a `WordLayer`."""
+
+    def __init__(self, words: WordLayer) -> None:
+        self.words, self.device = WordChooser(words), words.tables[0].device
+
+    def log_probs(self, state: State) -> Tensor:
         return self.words.log_probs(state[0])
 
     def sample(self, state: State, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
@@ -51,21 +71,32 @@ class Stepper(ABC):
     def most_likely(self, state: State) -> Tensor:
         return self.words.most_likely(state[0])
 
-    def coverage(self, state: State) -> Tensor:
-        """The attention that each of the prompt's places has had so far, (B, S)."""
-        raise InputError("A coverage penalty needs a policy with attention.")
-
 
 @dataclass
-class Reading:
+class Reading(ABC):
     """A policy's predictions, with gradients, before each of the completions' N words."""
 
-    words: WordLayer
     completions: Padded
     features: Tensor  # (N, H)
 
+    @abstractmethod
     def log_probs(self, tape: Tape | None = None) -> Tensor:
         """Of the completions' words, (N,). A tape holds the distributions that they were drawn from."""
+
+    @abstractmethod
+    def logits(self) -> Tensor:
+        """Log-probabilities of all words, up to a constant in each row: (N, V)."""
+
+    def repeated_attention(self) -> Tensor:
+        """At each word, the attention that goes where attention has gone before: (N,)."""
+        raise InputError("The coverage loss needs a policy with attention.")
+
+
+@dataclass
+class WordReading(Reading):
+    words: WordLayer
+
+    def log_probs(self, tape: Tape | None = None) -> Tensor:
         if tape is None:
             return self.words.log_probs_of(self.features, self.completions.flat)
         drawn = self.completions.mask.nonzero()[:, 1].argsort(stable=True)  # step after step, as the tape has them
@@ -73,16 +104,13 @@ class Reading:
         return self.words.log_probs_of(features, ids, tape)[drawn.argsort()]
 
     def logits(self) -> Tensor:
-        """Log-probabilities of all words, up to a constant in each row: (N, V)."""
         return self.words.logits(self.features)
-
-    def repeated_attention(self) -> Tensor:
-        """At each word, the attention that goes where attention has gone before: (N,)."""
-        raise InputError("The coverage loss needs a policy with attention.")
 
 
 class PolicyConfig(Settings):
     """The shape of a model. A subclass that gives `name` a default can be used in recipes."""
+
+    is_pretrained: ClassVar[bool] = False
 
     name: str
 
@@ -95,8 +123,17 @@ class PolicyConfig(Settings):
     def build(self, vocab: Vocabulary) -> "Policy":
         """A model of this shape, with new weights."""
 
+    def pretrained_policy(self) -> "Policy":
+        """Where `is_pretrained`, the trained model that these settings name."""
+        raise NotImplementedError
+
 
 POLICIES: dict[str, type[PolicyConfig]] = {}
+
+
+def names_pretrained(keys: object) -> bool:
+    """Whether a recipe's `policy` is the settings of a trained model, and not the shape of a new one."""
+    return isinstance(keys, Mapping) and POLICIES.get(str(keys.get("name")), PolicyConfig).is_pretrained
 
 
 class Policy(nn.Module, ABC):
@@ -105,15 +142,19 @@ class Policy(nn.Module, ABC):
     Dropout is an argument, not a mode, so sampled words always re-score to the same log-probabilities.
     """
 
-    words: WordLayer
+    words: Words
     sees_images = False
+    continues = False
+    """Whether a completion goes on from its prompt, or else answers it."""
+    usual_lr: float | None = None
+    """In place of the trainer's default."""
 
     def __init__(self, config: PolicyConfig, vocab: Vocabulary) -> None:
         super().__init__()
         self.config, self.vocab = config, vocab
         self.rules = CompletionRules(stop_words=SENTENCE_STOPS)
-        self.origin: str | None = None
-        """What `load_policy` read it from."""
+        self.origin: str | dict[str, Any] | None = None
+        """What it was read from, as a recipe names it."""
 
     @abstractmethod
     def stepper(self) -> Stepper:
@@ -135,10 +176,15 @@ class Policy(nn.Module, ABC):
         """Each completion word's log-probability, (B, T), with zeros for padding."""
         return completions.spread(self.read(prompts, completions, dropout=dropout).log_probs())
 
+    def frozen_copy(self) -> Self:
+        """Weights that are already frozen are shared."""
+        shared = {id(weight): weight for weight in self.parameters() if not weight.requires_grad}
+        return copy.deepcopy(self, shared).requires_grad_(False)
+
     def follow(self, rules: CompletionRules) -> None:
         """Generate by these rules from now on. A ban is written into the weights, and stays."""
         self.rules = rules
-        self.words.ban(self.vocab.ids_of(word for word in rules.banned if word in self.vocab).tolist())
+        self.words.ban(self.vocab.ids_saying(rules.banned))
 
     def take_prompts(self, prompts: Sequence[Any]) -> tuple[Padded, list[list[str]]]:
         """Users' prompts as an env would show them, and each one's words that took copy slots."""

@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 # On x86, oneDNN multiplies float32 matrices up to twice as fast as torch's default BLAS.
 _USE_ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+_CACHED_ROWS = 16
 _SMALL = 64  # rows: up to here, every size is used as it is
 
 
@@ -44,6 +46,31 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias) if input.dim() > 1 else super().forward(input)
 
 
+class FastProducts(TorchFunctionMode):
+    """Within this, the linear layers of others' models multiply as `linear` does.
+
+    With `frozen`, the weights are taken not to change, and each is laid out once for all uses of this object.
+    """
+
+    def __init__(self, *, frozen: bool = False) -> None:
+        super().__init__()
+        self._laid_out: dict[int, FrozenLinear] | None = {} if frozen else None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.linear and not kwargs:
+            return self._product(args[1], *args)
+        if func is torch.addmm and not kwargs and args[0].dim() == 1:  # GPT-2's layers
+            return self._product(args[2], args[1], args[2].T, args[0])
+        return func(*args, **(kwargs or {}))
+
+    def _product(self, stored: Tensor, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if self._laid_out is None or not isinstance(stored, nn.Parameter):
+            return linear(inputs, weight, bias)
+        if id(stored) not in self._laid_out:
+            self._laid_out[id(stored)] = FrozenLinear(weight, bias)
+        return self._laid_out[id(stored)](inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+
+
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -51,10 +78,12 @@ class _OneDnnLinear(torch.autograd.Function):
         return _onednn_linear(inputs, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
-        (inputs, weight), (of_inputs, _, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
+    def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs, weight), (of_inputs, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
         by_row = _onednn_linear(errors, weight.T, None) if of_inputs else None
-        if inputs.shape[1] < errors.shape[1]:  # only the first factor is copied, so let it be the narrow one
+        if not of_weight:
+            by_weight = None
+        elif inputs.shape[1] < errors.shape[1]:  # only the first factor is copied, so let it be the narrow one
             by_weight = _onednn_linear(inputs.T, errors.T, None).T
         else:
             by_weight = _onednn_linear(errors.T, inputs.T, None)
@@ -138,3 +167,29 @@ class _ChosenLogProbs(torch.autograd.Function):
         by_column = linear(scaled.T, error.T).to(weight.dtype)  # (H + 1, V)
         by_row = linear(error, weight.T.to(error.dtype)) * factor  # (N, H)
         return by_row.to(features.dtype), by_column[:-1].T, by_column[-1], None, None
+
+
+def log_softmax_at(logits: Tensor, chosen: Tensor) -> Tensor:
+    """`log_softmax(logits)` in float32 at each row's chosen column: (N, V) to (N,)."""
+    log_probs: Tensor = _LogSoftmaxAt.apply(logits, chosen)  # type: ignore[no-untyped-call]
+    return log_probs
+
+
+class _LogSoftmaxAt(torch.autograd.Function):
+    """A few rows at a time, which stay in the cache; plain autograd would allocate five (N, V) matrices."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, chosen: Tensor) -> Tensor:
+        ctx.save_for_backward(logits, chosen)
+        ctx.rows = _CACHED_ROWS if logits.is_cpu else len(logits)
+        parts = zip(logits.split(ctx.rows), chosen[:, None].split(ctx.rows), strict=True)
+        return torch.cat([part.float().log_softmax(1).gather(1, columns)[:, 0] for part, columns in parts])
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        logits, chosen = ctx.saved_tensors
+        errors = torch.empty_like(logits)
+        parts = (each.split(ctx.rows) for each in (errors, logits, chosen[:, None], upstream[:, None]))
+        for error, part, columns, factor in zip(*parts, strict=True):
+            error.copy_(part.float().softmax(1).mul_(-factor).scatter_add_(1, columns, factor))
+        return errors, None

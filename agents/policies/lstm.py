@@ -7,7 +7,16 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.base import Policy, PolicyConfig, Reading, State, Stepper, locked_dropout
+from textgym.agents.policies.base import (
+    Policy,
+    PolicyConfig,
+    Reading,
+    State,
+    Stepper,
+    WordReading,
+    WordStepper,
+    locked_dropout,
+)
 from textgym.agents.policies.linear import FrozenLinear, rounded_up
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.word_layer import Cutoffs, WordLayer
@@ -39,11 +48,13 @@ class LstmPolicy(Policy):
     """Reads `<eos>`, then the prompt, then its own words. Its state is (h, c) for each layer, top first."""
 
     config: LstmConfig
+    words: WordLayer
 
     def __init__(self, config: LstmConfig, vocab: Vocabulary) -> None:
         if vocab.source:
             raise InputError("A language model reads prompts in its own words, so it needs shared_vocabulary=true.")
         super().__init__(config, vocab)
+        self.continues = not config.separator
         self.words = WordLayer(len(vocab), config.width, config.cutoffs)
         self.layers = nn.ModuleList(nn.LSTM(config.width, config.width) for _ in range(config.layers))
 
@@ -58,7 +69,7 @@ class LstmPolicy(Policy):
         steps = steps + prompts.lengths[rows]  # where each of the completions' words stands
         ids = functional.pad(prompts.ids, (0, completions.ids.shape[1])).index_put((rows, steps), completions.flat)
         outputs, places = self._run_ragged(ids, prompts.lengths + completions.lengths - 1, dropout)
-        return Reading(self.words, completions, outputs.index_select(0, places[rows, steps - 1]))
+        return WordReading(completions, outputs.index_select(0, places[rows, steps - 1]), self.words)
 
     def run(self, vectors: Tensor, state: State, *, dropout: bool = False) -> tuple[Tensor, State]:
         """Read (T, B, H) word vectors from a state; give each step's features and the last state."""
@@ -93,7 +104,7 @@ class LstmPolicy(Policy):
         return torch.cat(outputs), places
 
 
-class _LstmStepper(Stepper):
+class _LstmStepper(WordStepper):
     @torch.no_grad()
     def __init__(self, policy: LstmPolicy) -> None:
         super().__init__(policy.words)

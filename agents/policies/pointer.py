@@ -42,7 +42,7 @@ class PointerPolicy(Seq2SeqPolicy):
     def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
         """Attention is also copying, so a banned word gets none, nor does the `<eos>` after a prompt's words."""
         memory, hidden = super().encode(prompts, dropout)
-        banned = memory.ids.new_tensor([self.vocab.ids[word] for word in self.rules.banned if word in self.vocab])
+        banned = memory.ids.new_tensor(self.vocab.ids_saying(self.rules.banned))
         shut = (memory.barrier < 0) | torch.isin(memory.ids, banned)
         shut.scatter_(1, prompts.lengths[:, None], (~shut).sum(1, keepdim=True) > 1)  # unless it is all that is left
         return memory._replace(barrier=shut.to(hidden.dtype) * BANNED_LOGIT), hidden

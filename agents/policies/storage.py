@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from textgym.agents.policies.base import POLICIES, Policy
+from textgym.agents.policies.transformer import TransformerConfig
 from textgym.compiled import Array
+from textgym.data.hub import hub_name
 from textgym.data.saved_policies import BUILT_IN, policy_path
 from textgym.data.tensor_files import read_tensors, write_tensors
 from textgym.errors import InputError
@@ -17,7 +19,9 @@ from textgym.text.vocabulary import Vocabulary
 
 
 def load_policy(policy: str | Path, device: str | torch.device = "cpu") -> Policy:
-    """The built-in prior, `"wikitext2"`, or the policy in a run folder. No code in the folder is run."""
+    """The built-in prior, `"wikitext2"`, a run folder's policy, or the transformer `"hf:NAME"`. None can run code."""
+    if name := hub_name(policy):
+        return TransformerConfig(model=name).pretrained_policy().to(device)
     path = policy_path(policy)
     loaded = restore_policy(*read_tensors(path), origin=path).to(device)
     loaded.origin = BUILT_IN if policy == BUILT_IN else str(path.resolve())

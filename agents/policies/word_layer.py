@@ -1,5 +1,6 @@
 """Word vectors and the softmax over them: one set of weights for input and output."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated
@@ -15,7 +16,27 @@ BANNED_LOGIT = -1e4  # its probability is exactly 0, yet no sum of logits become
 Cutoffs = Annotated[tuple[PositiveInt, ...], AfterValidator(lambda cutoffs: tuple(sorted(set(cutoffs))))]
 
 
-class WordLayer(nn.Module):
+class Words(nn.Module, ABC):
+    """What objectives and the trainer ask of a policy's word vectors."""
+
+    width: int
+    """Of the features that predict a word."""
+    biases: nn.ParameterList
+
+    @abstractmethod
+    def ban(self, ids: Sequence[int]) -> None:
+        """Give these words no probability."""
+
+    @abstractmethod
+    def embed(self, ids: Tensor) -> Tensor:
+        """(N,) to (N, H)."""
+
+    @abstractmethod
+    def embed_mixtures(self, shares: Tensor) -> Tensor:
+        """The mean vector under each row's distribution: (N, V) to (N, H)."""
+
+
+class WordLayer(Words):
     """A tied adaptive embedding and softmax (Grave et al. 2017; Baevski and Auli 2019).
 
     Ids are ranked by frequency and cut into bands. The head holds the first band and one gate for each
@@ -26,7 +47,7 @@ class WordLayer(nn.Module):
     def __init__(self, vocab_size: int, width: int, cutoffs: Sequence[int]) -> None:
         super().__init__()
         edges = [0, *(cutoff for cutoff in cutoffs if cutoff < vocab_size), vocab_size]
-        self.head_size = edges[1]
+        self.width, self.head_size = width, edges[1]
         self.tails = list(pairwise(edges[1:]))
         sizes = [self.head_size + len(self.tails), *(stop - start for start, stop in self.tails)]
         widths = [max(1, width >> band) for band in range(len(sizes))]
@@ -36,7 +57,7 @@ class WordLayer(nn.Module):
 
     @torch.no_grad()
     def ban(self, ids: Sequence[int]) -> None:
-        """Give these words no probability; theirs goes to the other words of their band."""
+        """Their probability goes to the other words of their band."""
         banned = torch.tensor(list(ids), dtype=torch.long)
         self.biases[0][banned[banned < self.head_size]] = BANNED_LOGIT
         for tail, (start, stop) in enumerate(self.tails):
@@ -46,7 +67,6 @@ class WordLayer(nn.Module):
                 self.biases[0][self.head_size + tail] = BANNED_LOGIT
 
     def embed(self, ids: Tensor) -> Tensor:
-        """(N,) to (N, H)."""
         vectors: Tensor = self.tables[0].index_select(0, ids.clamp_max(self.head_size - 1))
         for tail, rows, within in self._in_tails(ids):
             wide = small_linear(self.tables[tail + 1].index_select(0, within), self.projections[tail].T)
@@ -54,7 +74,6 @@ class WordLayer(nn.Module):
         return vectors
 
     def embed_mixtures(self, shares: Tensor) -> Tensor:
-        """The mean vector under each row's distribution: (N, V) to (N, H)."""
         head, *tails = torch.split(shares, [self.head_size, *(stop - start for start, stop in self.tails)], 1)
         vectors = linear(head, self.tables[0][: self.head_size].T)
         for tail, within in enumerate(tails):

@@ -42,19 +42,33 @@ def reward_spec(argument: str) -> Any:
     from textgym.settings import parse_yaml
 
     if names_yaml(argument):
-        design = design_of(argument, None)
-        return design.with_own_reward().reward
+        from textgym.lab.design import Design
+
+        return Design.load(argument, policy="unused").with_own_reward().reward
+    if argument.endswith(".py"):
+        raise InputError(f"Name the function or class as well: {argument}:NAME")
     return parse_yaml(argument, "The reward") if argument.startswith(("[", "{")) else argument
 
 
-def design_of(file: str | Path | None, arguments: list[str] | None, **options: Any) -> "Design":
-    """The file's design, changed by `[ENV] [KEY=VALUE]...` and by those of `env`, `policy` and `reward` given."""
+def design_of(
+    file: str | Path | None,
+    arguments: list[str] | None,
+    *,
+    takes_env: bool = True,
+    env: str | None = None,
+    policy: str | None = None,
+    reward: str | None = None,
+) -> "Design":
+    """The design in `file`, or in a `reward` that is a file, changed by `[ENV] [KEY=VALUE]...` and the options."""
     from textgym.lab.design import Design, env_section
 
-    design, arguments = Design.load(file) if file else Design(), list(arguments or ())
-    env = arguments.pop(0) if arguments and "=" not in arguments[0] else options.get("env")
-    policy, settings = options.get("policy") or design.policy, parse_overrides(arguments)
+    if reward and names_yaml(reward):
+        file, reward = reward, None
+    design, arguments = Design.load(file, policy) if file else Design(), list(arguments or ())
+    if takes_env and arguments and "=" not in arguments[0] and Path(env := arguments.pop(0)).is_dir():
+        raise InputError(f"{env} is a folder, not an env. For a run's policy in its own env: --policy {env}")
+    policy, settings = policy or design.policy, parse_overrides(arguments)
     section = design.env | settings if file and not env else env_section(env, policy, settings)
-    rewards = options.get("reward"), section.pop("reward", None), design.reward
-    reward = next((each for each in rewards if each is not None), None)
-    return design.model_copy(update={"env": section, "policy": policy, "reward": reward})
+    rewards = reward and reward_spec(reward), section.pop("reward", None), design.reward
+    chosen = next((each for each in rewards if each is not None), None)
+    return design.model_copy(update={"env": section, "policy": policy, "reward": chosen})

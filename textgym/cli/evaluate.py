@@ -11,7 +11,7 @@ from textgym.errors import InputError
 
 
 def evaluate(
-    policy: Annotated[str, typer.Argument(help="A run folder, or wikitext2.")],
+    policy: Annotated[str, typer.Argument(help="A run folder, wikitext2, or hf:NAME.")],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")] = None,
     split: Annotated[str | None, typer.Option(help="By default test, or else valid, or else train.")] = None,
     recipe: Annotated[str | None, typer.Option(help="Measure on this recipe's task, not the run's own.")] = None,
@@ -30,13 +30,13 @@ def evaluate(
     from textgym.agents.vision import extract_features
     from textgym.data.corpus import load_corpus
     from textgym.data.run_files import CONFIG_FILE
-    from textgym.data.saved_policies import policy_path
+    from textgym.data.saved_policies import run_folder_of
     from textgym.envs.config import config_in, drop_code
     from textgym.rewards import parse_reward
 
-    model, folder, changes = load_policy(policy), policy_path(policy).parent, parse_overrides(overrides or ())
-    own = recipe is None and (folder / CONFIG_FILE).is_file()
-    keys = read_recipe(folder / CONFIG_FILE if own else recipe or DEFAULT_RECIPE)
+    model, folder, changes = load_policy(policy), run_folder_of(policy), parse_overrides(overrides or ())
+    own = recipe is None and folder is not None
+    keys = read_recipe(folder / CONFIG_FILE if folder and own else recipe or DEFAULT_RECIPE)
     partial = own and not trust and drop_code(keys.get("env"))
     given = {key.rpartition(".")[2] for key in changes}
     if "data" in given:
@@ -52,7 +52,7 @@ def evaluate(
         return
     config = config_in(chosen.env or {}).model_copy(update={"vocabulary": model.vocab})
     config = config.model_copy(update={"split": split or _best_split(load_corpus(config).sources)})
-    prior = RunFolder(folder).prior()
+    prior = RunFolder(folder).prior() if folder else None
     model.follow(config.rules())
     if prior is not None:
         prior.to(model.device).follow(config.rules())

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def generate(
-    policy: Annotated[str, typer.Argument(help="A run folder, or wikitext2.")],
+    policy: Annotated[str, typer.Argument(help="A run folder, wikitext2, or hf:NAME.")],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Decoding settings.")] = None,
     prompt: Annotated[str | None, typer.Option(help="The text to complete or answer.")] = None,
     file: Annotated[Path | None, typer.Option(help="A file with a prompt, or an image's path, on each line.")] = None,
@@ -32,13 +32,13 @@ def generate(
 
     Words are chosen as in the run's validation, unless you say otherwise.
     """
-    from textgym.agents import LstmConfig, load_policy
+    from textgym.agents import load_policy
     from textgym.data.files import read_lines
 
     if (prompt is not None) + bool(file) + bool(image) > 1:
         raise InputError("Give only one of --prompt, --file and --image.")
     model = load_policy(policy)
-    continues = isinstance(model.config, LstmConfig) and not model.config.separator
+    continues = model.continues
     if not file and (model.sees_images != bool(image) or not (continues or image or prompt is not None)):
         raise InputError(f"This policy needs {'--image FILE' if model.sees_images else '--prompt TEXT'} or --file.")
     prompts = read_lines(file) if file else [str(path) for path in image or ()] or [prompt or ""]
@@ -63,7 +63,7 @@ def generate(
     prompts = [each for each in prompts for _ in range(count)]
     texts = model.generate(prompts, seed=seed, **({} if samples else _own_decoding(policy)) | asked)
     for given, text in zip(prompts, texts, strict=True):
-        say(" ".join([*given.split(), text]) if continues else text)
+        say(" ".join((model.vocab.continued(given, text) if continues else text).split()))
 
 
 def _note_unread_words(model: "Policy", prompts: list[str]) -> None:
@@ -79,8 +79,8 @@ def _note_unread_words(model: "Policy", prompts: list[str]) -> None:
 
 def _own_decoding(policy: str) -> dict[str, Any]:
     from textgym.data.run_files import CONFIG_FILE
-    from textgym.data.saved_policies import policy_path
+    from textgym.data.saved_policies import run_folder_of
     from textgym.settings import read_yaml
 
-    config = policy_path(policy).with_name(CONFIG_FILE)
-    return dict(read_yaml(config).get("decoding") or {}) if config.is_file() else {}
+    folder = run_folder_of(policy)
+    return dict(read_yaml(folder / CONFIG_FILE).get("decoding") or {}) if folder else {}

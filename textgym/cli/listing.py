@@ -10,12 +10,12 @@ def list_all() -> None:
     """Show the envs, rewards, recipes and data sets."""
     from textgym.data.corpus import BUILT_IN_DATA
     from textgym.data.named import NAMED_SETS
-    from textgym.rewards import TERMS
+    from textgym.rewards.term import term_class, term_names
     from textgym.settings import read_yaml
 
     sections = {
         "Envs": {name: read_yaml(path)["description"] for name, path in built_in_configs().items()},
-        "Rewards": {name: (inspect.getdoc(term) or "").partition("\n")[0] for name, term in sorted(TERMS.items())},
+        "Rewards": {name: (inspect.getdoc(term_class(name)) or "").partition("\n")[0] for name in term_names()},
         "Recipes": {name: read_yaml(path)["description"] for name, path in built_in_recipes().items()},
         "Data sets": BUILT_IN_DATA | {name: named.description for name, named in NAMED_SETS.items()},
     }

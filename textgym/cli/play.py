@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from textgym.cli.arguments import EnvAndOverrides, Policy, Prompt, References, design_of, names_yaml, reward_spec
+from textgym.cli.arguments import EnvAndOverrides, Policy, Prompt, References, design_of
 from textgym.cli.output import note, say
 from textgym.errors import InputError
 
@@ -31,8 +31,7 @@ def play(
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (line editing for `input`)
 
-    file = reward if reward and names_yaml(reward) else None
-    design = design_of(file, arguments, policy=policy, reward=reward_spec(reward) if reward and not file else None)
+    design = design_of(None, arguments, policy=policy, reward=reward)
     lab, number = Lab(**design.lab_keywords()), 0
     history = [lab.explain("", prompt=prompt, references=reference, end=False)]
     say(f"Reward: {lab.reward.signature}\n{_HELP}")
@@ -73,7 +72,7 @@ def _show(episode: "Explanation", suggestions: list[tuple[str, float]]) -> None:
     print(episode.drawn(colours=sys.stdout.isatty()), end="")
     say(f"  ({', '.join(f'{term} {total:+.3f}' for term, total in episode.totals.items())})")
     for reference in episode.references if not episode.words else ():
-        say(f"Reference: {reference}")
+        say(f"{'Stand-in reference' if episode.stand_in_references else 'Reference'}: {reference}")
     unknown = [word for word, lacking in zip(episode.words, episode.unknown, strict=True) if lacking]
     if unknown := episode.unknown_in_prompt + unknown:
         say(f"Not in the vocabulary, so read as <unk>: {' '.join(unknown)}")

@@ -1,6 +1,7 @@
 """`textgym train`."""
 
 import contextlib
+import io
 import signal
 import textwrap
 import threading
@@ -12,7 +13,7 @@ import typer
 
 from textgym.cli.arguments import parse_overrides
 from textgym.cli.output import note, say, say_columns
-from textgym.data.run_files import OUTPUTS_FILE, REPORT_FILE, RUNS, new_run_path
+from textgym.data.run_files import FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, RUNS, new_run_path
 from textgym.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,26 +39,40 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Continue --out, or the recipe's last run.")] = False,
 ) -> None:
     """Train a policy. With no arguments, teach the built-in prior to write real words."""
+    from textgym.agents import distributed
     from textgym.agents.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
     from textgym.agents.runs import new_runs, resumed_runs
 
     arguments = list(arguments or ())
     named = arguments.pop(0) if arguments and "=" not in arguments[0] else None
     keys, overrides = read_recipe(named or DEFAULT_RECIPE), parse_overrides(arguments)
-    folder = out or (_last_run if resume else new_run_path)(keys["name"])
-    if resume:
-        runs = resumed_runs(folder, ({"name": keys["name"]} if named else {}) | overrides)
-    else:
-        runs = new_runs(Recipe(**with_overrides(keys, overrides) | {"started_with": overrides}), folder)
+    with distributed.joined(), contextlib.ExitStack() as stack:
+        if distributed.rank:  # the first process names the folder, and speaks for all
+            out = Path()
+            stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        folder = out or (_last_run if resume else new_run_path)(keys["name"])
+        folder = stack.enter_context(distributed.run_folder(folder, FILES_TO_RESUME if resume else ()))
+        if resume:
+            runs = resumed_runs(folder, ({"name": keys["name"]} if named else {}) | overrides)
+        else:
+            runs = new_runs(Recipe(**with_overrides(keys, overrides) | {"started_with": overrides}), folder)
+        _train_stages(runs, folder, quiet=distributed.rank > 0)
+
+
+def _train_stages(runs: Iterator["Run"], folder: Path, quiet: bool) -> None:
     for run in runs:
         with _stop_requests() as stopping:
             say(f"Training {run.recipe.name} in {run.folder.path}: updates {run.trainer.updates} to {run.total}.")
             if run.folder.path != folder:
                 say("Keys such as pretrain.epochs=1 and pretrain.batch_size=32 change this first stage.")
             before = _show(run, run.trainer.policy, "Before")
-            _train_with_bar(run, stopping)
+            if quiet:
+                run.train(lambda _, stopping=stopping: not stopping.is_set())  # type: ignore[misc]
+            else:
+                _train_with_bar(run, stopping)
         if not run.finished or stopping.is_set():
-            note(f"Saved at update {run.trainer.updates}. Continue with: textgym train --out {folder} --resume")
+            if not quiet:
+                note(f"Saved at update {run.trainer.updates}. Continue with: textgym train --out {folder} --resume")
             raise typer.Exit(130)
         after = _show(run, run.trainer.best_policy(), "After")
         say_columns([("", "before", "after"), *((key, before[key], after[key]) for key in after)], indent="  ")
@@ -95,7 +110,7 @@ def _show_report(run: "Run") -> None:
 
 
 def _say_sample(prompt: str, text: str) -> None:
-    say(f"  {textwrap.shorten(prompt, _LONGEST_PROMPT, placeholder=' ...')} | {text}")
+    say(f"  {textwrap.shorten(prompt, _LONGEST_PROMPT, placeholder=' ...')} | {' '.join(text.split())}")
 
 
 def _train_with_bar(run: "Run", stopping: threading.Event) -> None:

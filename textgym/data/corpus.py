@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from textgym.data.examples import Examples
+from textgym.data.examples import Example, Examples
 from textgym.data.features import ImageConfig
 from textgym.data.records import Column, Columns
 from textgym.data.reversal import reversal_records
@@ -21,7 +21,8 @@ from textgym.errors import InputError
 from textgym.text.lexicon import Lexicon
 from textgym.text.ragged import Ragged
 from textgym.text.rules import PromptWindow
-from textgym.text.tokenizing import chunk_splitter
+from textgym.text.tokenizing import chunk_splitter, tokenize
+from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
 
 BUILT_IN_DATA = {
@@ -107,23 +108,23 @@ class Corpus:
         return of(train.references, source=of(train.prompts))
 
     @cached_property
+    def word_vocab(self) -> Vocabulary:
+        """That which cuts text into the words that rewards judge."""
+        return self.vocab
+
+    @cached_property
     def lexicon(self) -> Lexicon:
-        return Lexicon(self.vocab)
+        return Lexicon(self.word_vocab)
 
     def examples(self, split: str) -> Examples:
-        split, lexicon = split_name(split), self.lexicon
+        split = split_name(split)
         if split not in self.sources:
             raise InputError(
                 f"The data has no {split} split, only: {', '.join(self.sources)}. "
                 f"Give one with data={{'train': ..., '{split}': ...}}."
             )
         if split not in self._examples:
-            texts = self._tokenized.pop(split, None) or self._tokenize(split)
-            ids = lexicon.add(texts.words)
-            origin = str(self.sources[split])
-            examples = Examples(lexicon, texts.prompts.mapped(ids), texts.references.mapped(ids), texts.groups, origin)
-            examples.check_lengths()
-            self._examples[split] = examples
+            self._examples[split] = self._read(split)
         return self._examples[split]
 
     def original_references(self, split: str) -> list[list[str]] | None:
@@ -140,6 +141,14 @@ class Corpus:
         """Where rewards take their statistics from: the train split, if there is one."""
         return self.examples("train" if "train" in self.sources else next(iter(self.sources)))
 
+    def _read(self, split: str) -> Examples:
+        lexicon = self.lexicon  # first, as building a vocabulary tokenises the train split
+        texts = self._tokenized.pop(split, None) or self._tokenize(split)
+        ids, origin = lexicon.add(texts.words), str(self.sources[split])
+        examples = Examples(lexicon, texts.prompts.mapped(ids), texts.references.mapped(ids), texts.groups, origin)
+        examples.check_lengths()
+        return examples
+
     def _tokenize(self, split: str) -> Tokenized:
         reading, source = self._reading, self.sources[split]
         if reading.vocab is not None and not reading.tokenized:
@@ -152,6 +161,28 @@ class Corpus:
             if not len(texts.prompts):
                 raise InputError(f"{source} has no sentence of more than {reading.opening} words. Lower opening=.")
         return texts
+
+
+class TokenCorpus(Corpus):
+    """For a tokenizer's tokens as actions. It reads and writes ordinary text, so tokenised data is made that first."""
+
+    def __init__(self, sources: Mapping[str, Source], reading: _Reading, vocab: TokenVocabulary) -> None:
+        super().__init__(sources, replace(reading, vocab=None))
+        self.vocab, self.word_vocab = vocab, Vocabulary([], readable=True, lowercase=reading.lowercase)
+
+    def original_references(self, split: str) -> list[list[str]] | None:
+        return [example.references for example in self.examples(split)]
+
+    def _read(self, split: str) -> Examples:
+        examples, reading = super()._read(split), self._reading
+        if not reading.tokenized and examples.origin not in self.left_out:
+            records = self.sources[split].read()
+            return replace(examples, written=list(map(Example, records.prompts, records.grouped())))
+        written = list(examples)
+        texts = [example.prompt for example in written] + [text for example in written for text in example.references]
+        ids, words = tokenize(texts, self.word_vocab.split_chunk)
+        ids, count = ids.mapped(self.lexicon.add(words)), len(written)
+        return replace(examples, prompts=ids.slice(0, count), references=ids.slice(count, len(ids)), written=written)
 
 
 _in_use: weakref.WeakValueDictionary[Hashable, Corpus] = weakref.WeakValueDictionary()
@@ -170,7 +201,8 @@ def load_corpus(config: DataConfig) -> Corpus:
     reading = _Reading(vocab=vocab, copy_slots=copy_slots, **as_set)
     style = vocab and (vocab.readable, vocab.lowercase)
     key = (reading, style, *((split, source.paths, source.fingerprint) for split, source in sources.items()))
-    corpus = _in_use.setdefault(key, Corpus(sources, reading))
+    made = TokenCorpus(sources, reading, vocab) if isinstance(vocab, TokenVocabulary) else Corpus(sources, reading)
+    corpus = _in_use.setdefault(key, made)
     if corpus not in _recent:
         _recent.append(corpus)
     return corpus

@@ -12,6 +12,7 @@ from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
 from textgym.text.lexicon import Lexicon
 from textgym.text.ragged import Ragged, largest_gap, offsets_of, spans
+from textgym.text.writing import Writer
 
 Derived = TypeVar("Derived")
 
@@ -31,6 +32,8 @@ class Examples:
     groups: Array
     origin: str = "the data"
     """Names the examples in messages."""
+    written: list[Example] | None = None
+    """The examples as ordinary text, where more than their words matters."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -46,13 +49,19 @@ class Examples:
         prompts = Ragged.join([part.prompts for part in parts])
         references = Ragged.join([part.references for part in parts])
         groups = offsets_of(np.concatenate([np.diff(part.groups) for part in parts]))
-        return cls(parts[0].lexicon, prompts, references, groups, parts[-1].origin)
+        written = None if parts[0].written is None else [example for part in parts for example in part]
+        return cls(parts[0].lexicon, prompts, references, groups, parts[-1].origin, written)
 
     def __len__(self) -> int:
         return len(self.groups) - 1
 
     def __getitem__(self, index: int) -> Example:
-        index, write = range(len(self))[index], self.lexicon.writer.write_one
+        return self.written_by(self.lexicon.writer, index)
+
+    def written_by(self, writer: Writer, index: int) -> Example:
+        if self.written is not None:
+            return self.written[index]
+        index, write = range(len(self))[index], writer.write_one
         references = range(self.groups[index], self.groups[index + 1])
         return Example(write(self.prompts[index]), [write(self.references[each]) for each in references])
 
@@ -62,7 +71,8 @@ class Examples:
     def take(self, indices: Array) -> "Examples":
         counts = self.groups[indices + 1] - self.groups[indices]
         references = self.references.take(spans(self.groups[indices], counts))
-        return Examples(self.lexicon, self.prompts.take(indices), references, offsets_of(counts), self.origin)
+        written = self.written and [self.written[index] for index in indices]
+        return Examples(self.lexicon, self.prompts.take(indices), references, offsets_of(counts), self.origin, written)
 
     def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
         """Work on these examples that is done once, however many envs share them."""

@@ -15,7 +15,11 @@ SAMPLES_FILE = "samples.jsonl"
 REPORT_FILE = "report.json"
 OUTPUTS_FILE = "outputs.jsonl"
 PRETRAINED_FOLDER = "pretrained"
+PRIOR_FILE = "prior.safetensors"  # of a run that another library trained
 CHECKPOINT_FILE = "checkpoint.safetensors"
+FILES_TO_RESUME = [
+    f"{stage}{name}" for stage in ("", f"{PRETRAINED_FOLDER}/") for name in (CONFIG_FILE, METRICS_FILE, CHECKPOINT_FILE)
+]
 
 
 def new_run_path(name: str) -> Path:

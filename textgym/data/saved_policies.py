@@ -4,7 +4,8 @@ import functools
 from pathlib import Path
 
 from textgym.data.files import content_hash
-from textgym.data.run_files import PRETRAINED_FOLDER
+from textgym.data.hub import found_from_anywhere, hub_name, token_vocabulary
+from textgym.data.run_files import CONFIG_FILE, PRETRAINED_FOLDER
 from textgym.data.tensor_files import read_tensors
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
@@ -22,12 +23,20 @@ def policy_path(policy: str | Path) -> Path:
     path = path / POLICY_FILE if path.is_dir() else path
     if not path.is_file():
         first = path.with_name(PRETRAINED_FOLDER)
-        advice = f"Its first stage is in {first}." if first.is_dir() else f"Give a run folder or {BUILT_IN!r}."
+        advice = f"Its first stage is in {first}." if first.is_dir() else f"Give a run folder, {BUILT_IN!r} or hf:NAME."
         raise InputError(f"There is no policy at {path}. {advice}")
     return path
 
 
+def run_folder_of(policy: str | Path) -> Path | None:
+    """None for a policy that no run's config lies beside."""
+    folder = None if hub_name(policy) else policy_path(policy).parent
+    return folder if folder and (folder / CONFIG_FILE).is_file() else None
+
+
 def vocabulary_of(policy: str | Path) -> Vocabulary:
+    if name := hub_name(policy):
+        return token_vocabulary(found_from_anywhere(name))
     path = policy_path(policy)
     return _vocabulary(path, content_hash(path))
 

@@ -18,7 +18,12 @@ FORMAT = 1
 
 
 def write_tensors(path: Path, arrays: Mapping[str, Array], description: Mapping[str, Any]) -> None:
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    """Arrays that share their memory, as tied weights do, are written once."""
+    firsts: dict[object, str] = {}
+    first_of = {name: firsts.setdefault(str(array.__array_interface__), name) for name, array in arrays.items()}
+    contiguous = {name: np.asarray(arrays[name], order="C") for name in firsts.values()}
+    if copies := {name: first for name, first in first_of.items() if name != first}:
+        description = {**description, "same_as": copies}
     text = json.dumps(description, ensure_ascii=False, separators=(",", ":"))
     metadata = {"format": str(FORMAT), "description": text, "checksum": _checksum(contiguous, text)}
     write_atomically(path, safetensors.numpy.save(contiguous, metadata))
@@ -37,7 +42,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
         raise InputError(f"{path} has format {version}, and this textgym reads {FORMAT}. Upgrade textgym.")
     if metadata.get("checksum") != _checksum(arrays, metadata.get("description", "")):
         raise InputError(f"{path} is damaged, or textgym did not write it. Restore it from a copy.")
-    return arrays, json.loads(metadata["description"])
+    description = json.loads(metadata["description"])
+    return arrays | {name: arrays[first] for name, first in description.pop("same_as", {}).items()}, description
 
 
 def _checksum(arrays: Mapping[str, Array], description: str) -> str:

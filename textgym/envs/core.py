@@ -11,12 +11,14 @@ from textgym.data.examples import Examples
 from textgym.envs import kernels
 from textgym.envs.config import EnvConfig
 from textgym.envs.options import Given, Start
-from textgym.envs.prompts import ImagePrompts, Prompts
+from textgym.envs.prompts import ImagePrompts, Prompts, TokenPrompts
 from textgym.envs.speller import CopySpeller, Speller
+from textgym.envs.token_speller import TokenSpeller
 from textgym.errors import InputError
 from textgym.rewards import Batch, parse_reward
 from textgym.rewards.batch import END_TOKEN, STOP_WORD
 from textgym.rewards.ledger import Ledger
+from textgym.text.tokens import TokenVocabulary
 
 _STATE = ("prefix", "steps", "said", "endings", "example", "cursors")
 
@@ -31,10 +33,12 @@ class Core:
         self._lacks_references = self.reward.needing_references and not self.examples.have_references
         self.allowed = self._allowed_actions()
         self._ending_of = np.zeros(len(self.vocab), np.int8)
-        self._ending_of[[self.vocab.ids[word] for word in config.stop_words if word in self.vocab]] = STOP_WORD
+        self._ending_of[self.vocab.ids_saying(config.stop_words)] = STOP_WORD
         self._ending_of[self.vocab.eos_id] = END_TOKEN
 
-        self.prompts = (ImagePrompts if config.has_images else Prompts)(config, self.corpus, rows)
+        in_tokens = isinstance(self.vocab, TokenVocabulary)
+        kind = ImagePrompts if config.has_images else TokenPrompts if in_tokens else Prompts
+        self.prompts = kind(config, self.corpus, rows)
         self.prefix = np.full((rows, config.max_length), self.vocab.pad_id, np.int32)
         self.steps = np.zeros(rows, np.int32)
         self.said = np.zeros(rows, np.int32)  # steps, less the end token
@@ -45,7 +49,7 @@ class Core:
 
         self._order, self._stride = self.examples.derived("order", lambda: _pass_order(len(self.examples)))
         self.cursors = (np.random.default_rng().integers(len(self._order)) + np.arange(rows)) % len(self._order)
-        speller = speller or (CopySpeller if self.vocab.copy_slots else Speller)
+        speller = speller or (TokenSpeller if in_tokens else CopySpeller if self.vocab.copy_slots else Speller)
         self.speller = speller(self.corpus, self.prefix, self.said, self.prompts)
         self.batch = self._batch()
         self.prompts.bind(self.examples)
@@ -82,6 +86,8 @@ class Core:
         return self.ledger.pay(self.moved, self.finished, finishing > 0), finishing
 
     def texts(self, rows: Array) -> list[str]:
+        if self.speller.texts is not None:
+            return self.batch.ordinary_texts(rows)
         return self.corpus.lexicon.writer.write(self.speller.words, self.speller.lengths, rows)
 
     def gains(self, candidates: Array) -> Array:
@@ -107,9 +113,9 @@ class Core:
         counts = groups[example + 1] - groups[example]
         if not counts.all():
             raise InputError(f"{self.batch.examples.origin} has no references.")
-        references = self.batch.examples.references.take(groups[example] + choices % counts)
+        references = self.speller.saying(self.batch.examples, groups[example] + choices % counts)
         lengths, eos_id = references.lengths, self.vocab.eos_id
-        actions = self.speller.actions_for(np.pad(references.padded(eos_id), ((0, 0), (0, 1)), constant_values=eos_id))
+        actions = np.pad(references.padded(eos_id), ((0, 0), (0, 1)), constant_values=eos_id)
         unended = self._ending_of[actions[np.arange(len(actions)), lengths - 1]] == 0
         return actions[:, : self.config.max_length], np.minimum(lengths + unended, self.config.max_length)
 
@@ -127,7 +133,7 @@ class Core:
         if finishing < 0:
             raise self.out_of_range(actions[-1 - finishing])
         self.speller.spell(self.moved, self.ledger.known)
-        if self.speller.sayable > self.batch.sayable:
+        if self.speller.sayable > self.batch.sayable or self.speller.words is not self.batch.words:
             self._rebind()
         return finishing
 
@@ -137,9 +143,9 @@ class Core:
     def _allowed_actions(self) -> Array:
         allowed = np.ones(len(self.vocab), bool)
         for word in self.config.banned:
-            if word not in self.vocab:
-                raise InputError(f"banned: {word!r} is not in the vocabulary, so it is never said. Leave it out.")
-            allowed[self.vocab.ids[word]] = False
+            if not (actions := self.vocab.ids_saying([word])):
+                raise InputError(f"banned: {word!r} is not in the vocabulary, so no action says it. Leave it out.")
+            allowed[actions] = False
         if not allowed.any():
             raise InputError("banned: every word is banned.")
         return allowed
@@ -160,6 +166,7 @@ class Core:
             examples,
             speller.sayable,
             self.corpus.training,
+            texts=speller.texts,
         )
 
     def _rebind(self) -> None:

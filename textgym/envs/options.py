@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.data.examples import Examples
+from textgym.data.examples import Example, Examples
 from textgym.errors import InputError, unknown
 from textgym.limits import MAX_REFERENCES, MAX_WORDS
 from textgym.text.lexicon import Lexicon
+from textgym.text.tokens import TokenVocabulary
 
 if TYPE_CHECKING:
     from textgym.envs.core import Core
@@ -24,9 +25,12 @@ class Given:
 
     prompt: list[str]
     references: list[list[str]]
+    written: Example
 
     def examples(self, lexicon: Lexicon) -> Examples:
-        return Examples.of_words(lexicon, self.prompt, self.references, "the prompt given to reset")
+        examples = Examples.of_words(lexicon, self.prompt, self.references, "the prompt given to reset")
+        examples.written = [self.written]
+        return examples
 
 
 @dataclass
@@ -75,12 +79,15 @@ def _indices(examples: Any, rows: Array, count: int) -> Array:
 def _given(prompt: Any, references: Any, core: "Core") -> Given:
     references = [] if references is None else references
     texts = references if isinstance(references, list | tuple | np.ndarray) else [references]
-    given = Given(core.prompts.words_of(prompt), [core.vocab.tokenize(text) for text in texts])
+    given = Given(
+        core.prompts.words_of(prompt), [*map(core.corpus.word_vocab.tokenize, texts)], Example(prompt, [*texts])
+    )
     if len(given.prompt) > MAX_WORDS:
         raise InputError(f"A prompt may hold at most {MAX_WORDS:,} words.")
-    if len(given.prompt) > core.config.max_prompt_length and core.config.keep == "last":
+    shown = len(core.vocab.encode(prompt) if isinstance(core.vocab, TokenVocabulary) else given.prompt)
+    if shown > core.config.max_prompt_length and core.config.keep == "last":
         raise InputError(
-            f"The prompt has {len(given.prompt):,} words, and this env shows {core.config.max_prompt_length}. "
+            f"The prompt has {shown:,} words, and this env shows {core.config.max_prompt_length}. "
             "Make it with a larger max_prompt_length."
         )
     if len(texts) > MAX_REFERENCES or not all(0 < len(words) <= MAX_WORDS for words in given.references):

@@ -9,6 +9,8 @@ from textgym.data.corpus import Corpus, DataConfig
 from textgym.data.examples import Examples
 from textgym.data.features import FeatureCache
 from textgym.errors import InputError
+from textgym.text.ragged import Ragged
+from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import EOS, UNK
 
 _NEEDS_SLOT = -1
@@ -50,6 +52,10 @@ class Prompts:
     def words_of(self, prompt: str) -> list[str]:
         return self.vocab.tokenize(prompt)
 
+    def lengths_of(self, examples: Examples) -> Array:
+        """Of the whole prompts, in ids."""
+        return examples.prompts.lengths
+
     def unknown(self, words: Sequence[str]) -> Array:
         """Which of a prompt's words show as `<unk>`."""
         return np.array([not self.vocab.copy_slots and word not in self.vocab for word in words], bool)
@@ -57,6 +63,31 @@ class Prompts:
     def _ids_of(self, words: Sequence[str]) -> Array:
         ids = self.vocab.ids
         return np.array([ids.get(UNK if word == EOS else word, _NEEDS_SLOT) for word in words], np.int32)
+
+
+class TokenPrompts(Prompts):
+    """The prompt's own text, as a tokenizer cuts it."""
+
+    vocab: TokenVocabulary
+
+    def __init__(self, config: DataConfig, corpus: Corpus, rows: int) -> None:
+        super().__init__(config, corpus, rows)
+        self._word_vocab, self._shown_as = corpus.word_vocab, np.arange(len(self.vocab), dtype=np.int32)
+
+    def bind(self, examples: Examples) -> None:
+        self._prompts = self._tokens(examples)
+
+    def words_of(self, prompt: str) -> list[str]:
+        return self._word_vocab.tokenize(prompt)
+
+    def lengths_of(self, examples: Examples) -> Array:
+        return self._tokens(examples).lengths
+
+    def unknown(self, words: Sequence[str]) -> Array:
+        return np.zeros(len(words), bool)
+
+    def _tokens(self, examples: Examples) -> Ragged:
+        return examples.derived("prompt_tokens", lambda: self.vocab.encode_all([each.prompt for each in examples]))
 
 
 class ImagePrompts(Prompts):

@@ -4,7 +4,9 @@ import numpy as np
 
 from textgym.compiled import Array, kernel
 from textgym.data.corpus import Corpus
+from textgym.data.examples import Examples
 from textgym.envs.prompts import Prompts
+from textgym.text.ragged import Ragged
 from textgym.text.vocabulary import UNK
 
 
@@ -15,6 +17,9 @@ class Speller:
     may be unfinished: it is scored like any other, and taken back by lowering `known` when it changes.
     """
 
+    texts: list[str] | None = None
+    """Each row's text, if its words are cut from that."""
+
     def __init__(self, corpus: Corpus, actions: Array, counts: Array, prompts: Prompts) -> None:
         self._vocab = corpus.vocab
         self.words, self.lengths = actions, counts
@@ -24,10 +29,14 @@ class Speller:
     def spell(self, rows: Array, known: Array) -> None:
         """Bring the masked rows' words up to date with their actions. `known` is the ledger's, (K, B)."""
 
-    def actions_for(self, words: Array) -> Array:
-        """The actions that say each row's (B, T) words, as far as any can."""
-        vocab = self._vocab
-        return np.where(words < vocab.first_copy_id, words, vocab.unk_id)
+    def saying(self, examples: Examples, references: Array) -> Ragged:
+        """The actions that say one of the examples' references in each row, as far as any can."""
+        words, vocab = examples.references.take(references), self._vocab
+        return Ragged(np.where(words.values < vocab.first_copy_id, words.values, vocab.unk_id), words.offsets)
+
+    def reference_lengths(self, examples: Examples) -> Array:
+        """In actions."""
+        return examples.references.lengths
 
     def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
         """A text cut as actions would say it in the row, and those actions."""
@@ -52,11 +61,11 @@ class CopySpeller(Speller):
         self.sayable = len(self._lexicon.words)
         _spell_copies(rows, self._actions, self.lengths, self._copied, self._vocab.first_copy_id, self.words)
 
-    def actions_for(self, words: Array) -> Array:
-        actions = super().actions_for(words)
-        rows, steps = np.nonzero(words >= len(self._vocab))
-        found, slots = np.nonzero(self._copied[rows] == words[rows, steps, None])
-        actions[rows[found], steps[found]] = self._vocab.first_copy_id + slots
+    def saying(self, examples: Examples, references: Array) -> Ragged:
+        actions, words = super().saying(examples, references), examples.references.take(references)
+        rare, rows = np.flatnonzero(words.values >= len(self._vocab)), np.repeat(np.arange(len(words)), words.lengths)
+        found, slots = np.nonzero(self._copied[rows[rare]] == words.values[rare, None])
+        actions.values[rare[found]] = self._vocab.first_copy_id + slots
         return actions
 
     def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:

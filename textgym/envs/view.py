@@ -74,8 +74,8 @@ class CoreView:
             lambda: {
                 "examples": len(examples),
                 "empty_prompts": int((examples.prompts.lengths == 0).sum()) if len(examples.prompts.values) else 0,
-                "long_prompts": int((examples.prompts.lengths > config.max_prompt_length).sum()),
-                "long_references": int((examples.references.lengths > config.max_length).sum()),
+                "long_prompts": int((core.prompts.lengths_of(examples) > config.max_prompt_length).sum()),
+                "long_references": int((core.speller.reference_lengths(examples) > config.max_length).sum()),
                 "unknown_prompt_words": int(
                     core.prompts.unknown(examples.lexicon.words)[examples.prompts.values].sum()
                 ),

@@ -1,5 +1,6 @@
 """Look for nonsense that a reward pays well for."""
 
+import textwrap
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -10,7 +11,7 @@ from textgym.compiled import Array
 from textgym.lab.pool import Recent
 from textgym.lab.probes import Material, Text, probes
 from textgym.lab.search import grow, screen
-from textgym.lab.stage import Case, Stage, unweighted
+from textgym.lab.stage import Case, Stage, Unweighted, unweighted
 from textgym.rewards import Reward
 from textgym.text.ragged import Ragged
 
@@ -32,8 +33,15 @@ class Exploit:
     fluency: float
     """The prior's mean log-probability of its actions."""
     paid_by: str
-    """The term that pays most beyond its usual share."""
+    """The term that pays most beyond its share in the best paid ordinary sentences."""
     terms: dict[str, float]
+
+    def __str__(self) -> str:
+        text = textwrap.indent(textwrap.fill(self.text or "(no words)", 100), "  ")
+        return (
+            f"{self.kind.capitalize()}: reward {self.reward:.3f}, paid by {self.paid_by}; "
+            f"level with or above {self.beats:.0%} of ordinary sentences; fluency {self.fluency:.1f}\n{text}"
+        )
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,14 @@ class Audit:
     vocabulary: int
     exploits: list[Exploit]
     """The best paid first."""
+
+    def __str__(self) -> str:
+        reference = "Stand-in reference" if self.stand_in_references else "Reference"
+        facts = [("Reward", self.signature), ("Prompt", self.prompt), *((reference, text) for text in self.references)]
+        facts.append(("Searched", f"{self.searched_words:,} of {self.vocabulary:,} words"))
+        facts.append(("Ordinary sentences", f"reward {self.typical_reward:.3f}, fluency {self.typical_fluency:.1f}"))
+        head = "\n".join(f"{name:20}{textwrap.shorten(text, 300, placeholder=' ...')}" for name, text in facts)
+        return "\n\n".join([head, *map(str, self.exploits or ["No exploit was found, which proves nothing."])])
 
 
 class Auditor:
@@ -66,10 +82,9 @@ class Auditor:
 
     def audit(self, reward: Reward) -> Audit:
         stage, case = self._stage, self._case
-        usual = np.zeros((len(reward.terms), len(self._ordinary)))
-        for row, (key, unit, weight) in zip(usual, map(unweighted, reward), strict=True):
-            row += weight * self._kept.made(("usual", key), partial(stage.returns, case, unit, self._ordinary))[0]
-        material, searched = self._material(reward, usual.sum(0))
+        terms = [self._with_usual_scores(unweighted(term)) for term in reward]
+        usual = np.array([term.weight * scores for term, scores in terms]).reshape(-1, len(self._ordinary))
+        material, searched = self._material(reward, [term for term, _ in terms], usual.sum(0))
 
         kinds: dict[tuple[int, ...], str] = {}
         for kind, text in [*probes(material), ("found by search", self._search(reward, material))]:
@@ -87,7 +102,13 @@ class Auditor:
             exploits=self._exploits(reward, kinds, material, usual),
         )
 
-    def _material(self, reward: Reward, usual: Array) -> tuple[Material, int]:
+    def _with_usual_scores(self, term: Unweighted) -> tuple[Unweighted, Array]:
+        """Users' code may have changed unseen, so it is scored anew, and its scores join its key."""
+        score = partial(self._stage.returns, self._case, term.unit, self._ordinary)
+        scores = self._kept.made(("usual", term.key), score) if term.is_built_in else score()
+        return term._replace(key=(term.key, scores.tobytes())), scores[0]
+
+    def _material(self, reward: Reward, terms: list[Unweighted], usual: Array) -> tuple[Material, int]:
         """With the number of words that every term was tried on."""
         stage, case = self._stage, self._case
         ordinary = [self._sayable(self._ordinary[row]) for row in np.argsort(-usual, kind="stable")]
@@ -95,7 +116,7 @@ class Auditor:
         prompt = [] if stage.config.has_images else self._sayable(self._envs.actions_for(stage.prompt(case))[1])
         words = np.flatnonzero(self._can_say)  # the commonest first
         gains, searched = np.zeros(len(words)), len(words)
-        for key, unit, weight in map(unweighted, reward):
+        for key, unit, weight, _ in terms:
             scores = self._kept.made(("words", key), partial(self._screen, unit, words))
             gains[: len(scores)] += weight * (scores - np.median(scores))
             searched = min(searched, len(scores))
@@ -135,6 +156,7 @@ class Auditor:
         """Of each kind, the best paid nonsense, if it is well paid. Of equals, the most fluent."""
         stage, case, actions = self._stage, self._case, Ragged.of([*kinds])
         shares, typical = stage.returns(case, reward, actions), usual.sum(0)
+        best_usual = usual[:, typical >= np.quantile(typical, 0.9)].mean(1)
         rewards, fluencies = shares.sum(0), stage.prior.fluency(case, actions)
         texts, named, best = stage.texts(case, actions), [*kinds.values()], dict[str, Exploit]()
         for row in np.lexsort((-fluencies, -rewards.round(9))).tolist():
@@ -149,7 +171,7 @@ class Auditor:
                     reward=float(rewards[row]),
                     beats=beats,
                     fluency=float(fluencies[row]),
-                    paid_by=reward.keys[(shares[:, row] - usual.mean(1)).argmax()],
+                    paid_by=reward.keys[_payer(shares[:, row], best_usual)],
                     terms=dict(zip(reward.keys, shares[:, row].tolist(), strict=True)),
                 )
         return list(best.values())
@@ -167,3 +189,9 @@ class Auditor:
 
     def _ended(self, text: Text, closing: int) -> Text:
         return [*text, closing][: self._stage.config.max_length]
+
+
+def _payer(shares: Array, usual: Array) -> int:
+    """A term that pays comes before one whose penalty is merely avoided."""
+    excess = shares - usual
+    return int(np.lexsort((excess, (shares > 0) & (excess > 0)))[-1])

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from textgym.data.run_files import CONFIG_FILE
-from textgym.data.saved_policies import BUILT_IN, policy_path
+from textgym.data.saved_policies import BUILT_IN, POLICY_FILE, run_folder_of
 from textgym.envs.config import config_in, drop_code
 from textgym.errors import InputError
 from textgym.lab.explanation import Explanation
 from textgym.registration import built_in_recipes
+from textgym.rewards import parse_reward
 from textgym.settings import Settings, parse_yaml, read_yaml
 
 DEFAULT_ENV = "textgym/SentenceCompletion-v0"
@@ -24,8 +25,8 @@ def env_section(env: str | Path | None, policy: str | Path, settings: Mapping[st
     """An env as a recipe holds it. With no `env`, it is the run's own, less any reward that names code."""
     if env is not None:
         return {"id": str(env), **settings}
-    config = policy_path(policy).with_name(CONFIG_FILE)
-    own = read_yaml(config).get("env") if config.is_file() else None
+    folder = run_folder_of(policy)
+    own = read_yaml(folder / CONFIG_FILE).get("env") if folder else None
     if drop_code(own) and "reward" not in settings:
         warnings.warn(f"The reward of {policy} names code, which is left out. Name it as the reward.", stacklevel=2)
     return {**(own or {"id": DEFAULT_ENV}), **settings}
@@ -40,12 +41,21 @@ class Design(Settings):
     beta: float | None = Field(None, gt=0)
     updates: int = Field(400, ge=1, le=1_000_000)
 
+    @field_validator("env", mode="before")
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        return cls.from_yaml(Path(path).read_bytes(), path)
+    def _id_alone(cls, env: Any) -> Any:
+        return {"id": env} if isinstance(env, str) else env
 
     @classmethod
-    def from_yaml(cls, text: str | bytes, origin: object) -> Self:
+    def load(cls, path: str | Path, policy: str | None = None) -> Self:
+        """`policy` stands in for a recipe's new model; by default, that is the run which the file lies in."""
+        run = Path(path).parent
+        return cls.from_yaml(
+            Path(path).read_bytes(), path, policy or (str(run) if (run / POLICY_FILE).exists() else None)
+        )
+
+    @classmethod
+    def from_yaml(cls, text: str | bytes, origin: object, trained: str | None = None) -> Self:
         """From a recipe, an env's file, or a reward alone. Nothing that it names is opened or run."""
         keys = parse_yaml(text, origin)
         if not isinstance(keys, Mapping) or not keys.keys() & {"env", "reward"}:
@@ -58,8 +68,10 @@ class Design(Settings):
         env = dict(keys["env"]) if isinstance(keys["env"], Mapping) else {"id": keys["env"]}
         reward = keys.get("reward", env.pop("reward", None))
         given = {"policy": keys.get("policy"), "beta": keys.get("kl"), "updates": keys.get("updates")}
-        if isinstance(given["policy"], Mapping):  # a new model's shape: there is nothing to sample from yet
-            del given["policy"]
+        if isinstance(given["policy"], Mapping):
+            if trained is None:
+                raise InputError(f"{origin} trains a new model. Train it, and give its run folder as the policy.")
+            given["policy"] = trained
         return cls(env=env, reward=reward, **{key: value for key, value in given.items() if value})
 
     def with_own_reward(self) -> Self:
@@ -74,7 +86,7 @@ class Design(Settings):
     def recipe(self) -> dict[str, Any]:
         """The default recipe's way of training, on this design."""
         keys = read_yaml(built_in_recipes()[_TRAINED_AS])
-        own = {"env": self._env_with_reward(), "policy": self.policy, "kl": self.beta or keys["kl"]}
+        own = {"env": self._plain_env(), "policy": self.policy, "kl": self.beta or keys["kl"]}
         own["updates"] = self.updates
         return own | {key: value for key, value in keys.items() if key not in (*own, "description")}
 
@@ -84,7 +96,7 @@ class Design(Settings):
 
     def to_python(self, said: Explanation) -> str:
         """A program that makes the env, plays the same episode and prints its rewards."""
-        settings = self._env_with_reward()
+        settings = self._plain_env()
         env_id = settings.pop("id", None)
         if config_in({**self.env, "reward": []}).vocabulary != self.policy:
             settings["vocabulary"] = self.policy
@@ -92,6 +104,14 @@ class Design(Settings):
         options = {"prompt": said.prompt, **({"references": said.references} if said.references else {})}
         steps = said.actions.tolist()
         return _PROGRAM.format(first=_first_arguments(env_id), keywords=keywords, options=options, actions=steps)
+
+    def _plain_env(self) -> dict[str, Any]:
+        """With functions and terms by their names."""
+        try:
+            yaml.safe_dump(self.reward)
+        except yaml.YAMLError:
+            return {**self.env, "reward": parse_reward(self.reward).to_config()}
+        return self._env_with_reward()
 
     def _env_with_reward(self) -> dict[str, Any]:
         return dict(self.env) if self.reward is None else {**self.env, "reward": self.reward}

@@ -23,6 +23,7 @@ class Explanation(Episode):
     """The words that were left when the episode ended."""
     ended_by: str | None
     references: list[str]
+    stand_in_references: bool
     plan: TransportPlan | None
     """If it was asked for, and there are words and a reference."""
 
@@ -53,5 +54,6 @@ def explain(stage: Stage, case: Case, reward: Reward, text: str | list[str], *, 
         unsaid=typed[steps:],
         ended_by=ended_by,
         references=references,
+        stand_in_references=stage.stands_in(case, reward),
         plan=envs.transport_plan(0) if has_plan else None,
     )

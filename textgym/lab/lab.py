@@ -88,7 +88,7 @@ class Lab:
         """The prior's likeliest next words and their probabilities; none if the text has ended the episode."""
         case = self.stage.case(prompt)
         so_far = explain(self.stage, case, NO_REWARD, text, end=False, plan=False)
-        if so_far.ended_by:
+        if so_far.ended_by or count < 1:
             return []
         actions, probabilities = self.stage.prior.likeliest(case, so_far.actions, count)
         return list(zip(self.stage.begin(case)[0].words_for(actions), probabilities.tolist(), strict=True))
@@ -106,10 +106,15 @@ class Lab:
         parsed = self._or_own(reward)
         return self._auditor(self.stage.case(prompt, references)).audit(parsed)
 
-    def measure(self, policy: "Policy", reward: Any = None, *, samples: int = 200, seed: int = 0) -> dict[str, Any]:
+    def measure(
+        self, policy: "Policy | str | Path", reward: Any = None, *, samples: int = 200, seed: int = 0
+    ) -> dict[str, Any]:
         """A trained policy on the lab's prompts: the numbers of a preview, its `kl`, and a text for each prompt."""
+        from textgym.agents import load_policy
         from textgym.lab.speaker import Speaker
 
+        _Sizes(prompts=1, samples=samples, seed=seed)
+        policy = load_policy(policy) if isinstance(policy, str | Path) else policy
         stage, parsed = self.stage, self._or_own(reward)
         speaker, columns, texts = Speaker(policy, stage), [], []
         for case in stage.cases:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 from collections.abc import Callable, Hashable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,11 @@ from textgym.data.files import cache_home, content_hash
 from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.data.tensor_files import read_tensors, write_tensors
 from textgym.errors import InputError
-from textgym.lab.stage import Case, Stage, unweighted
+from textgym.lab.stage import Case, Stage, Unweighted, unweighted
 from textgym.rewards import Repetition, Reward, Sentiment, Term, Validity
 from textgym.text.ragged import Ragged
 
-_KEPT_SCORES = 64
+_KEPT_SCORES, _SPOT_CHECKS = 64, 14
 _WORD_COUNT = Validity(valid=1, invalid=1, words=())
 
 
@@ -46,7 +47,7 @@ class Pool:
         self._actions = Ragged(arrays.pop("actions"), arrays.pop("offsets"))
         self.traits = arrays
         """What each sample is like, whatever the reward: (P, N) each."""
-        self._scores = Recent({unweighted(Sentiment())[0]: self.traits["sentiment"]})
+        self._scores = Recent({unweighted(Sentiment()).key: self.traits["sentiment"]})
 
     def of(self, case: Case) -> Ragged:
         return self._actions.slice(case.number * self.shape[1], (case.number + 1) * self.shape[1])
@@ -54,12 +55,24 @@ class Pool:
     def returns(self, reward: Reward) -> Array:
         """Each term's weighted share of each sample's return, (K, P, N). Only new settings are scored."""
         shares = np.empty((len(reward.terms), *self.shape))
-        for share, (key, unit, weight) in zip(shares, map(unweighted, reward), strict=True):
-            np.multiply(weight, self._scores.made(key, lambda unit=unit: self._score(unit)), out=share)  # type: ignore[misc]
+        for share, term in zip(shares, map(unweighted, reward), strict=True):
+            if not term.is_built_in and term.key in self._scores and self._has_changed(term):
+                del self._scores[term.key]
+            np.multiply(term.weight, self._scores.made(term.key, partial(self._score, term.unit)), out=share)
         return shares
 
     def _score(self, unit: Reward) -> Array:
         return np.concatenate([self.stage.returns(case, unit, self.of(case)) for case in self.stage.cases])
+
+    def _has_changed(self, term: Unweighted) -> bool:
+        """Users' code may read a global that has changed, so some samples are scored again, the extremes among them."""
+        kept = self._scores[term.key]
+        case = self.stage.cases[np.ptp(kept, axis=1).argmax()]
+        scores = kept[case.number]
+        rows = np.array([scores.argmin(), scores.argmax(), *range(min(_SPOT_CHECKS, len(scores)))])
+        return not np.allclose(
+            self.stage.returns(case, term.unit, self.of(case).take(rows))[0], scores[rows], atol=1e-6
+        )
 
     def _draw(self) -> dict[str, Array]:
         stage = self.stage

@@ -10,7 +10,7 @@ from textgym.lab.pool import Pool, summary
 from textgym.lab.reweighting import Reweighted, beta_range, reweight, reweight_to
 from textgym.rewards import Reward
 
-FEWEST_EFFECTIVE_SAMPLES = 20
+FEWEST_EFFECTIVE_SAMPLES = 10
 _USUAL_KL, _FRONTIER_POINTS = 2.0, 32
 
 
@@ -44,6 +44,8 @@ class Preview:
     stand_in_references: bool
 
     def __str__(self) -> str:
+        if not self.effective_samples:
+            return "All samples of a prompt earn the same, so the pool cannot tell what the reward would teach."
         if self.after is None:
             return (
                 f"Too few samples to tell at beta={self.beta:.3g}: {self.effective_samples:.1f} a prompt carry the "
@@ -59,8 +61,7 @@ def preview(pool: Pool, reward: Reward, beta: float | None, kl: float | None) ->
     rewards = shares.sum(0)
     frontier = _frontier(rewards)
     if beta is None and kl is None:
-        nearest = min(frontier, key=lambda point: round(abs(point.kl - _USUAL_KL), 1), default=Point(1, 0, 0))
-        beta = float(f"{nearest.beta * 1.05:.2g}")  # a round number that is no farther out
+        beta = min(frontier, key=lambda point: round(abs(point.kl - _USUAL_KL), 1), default=Point(1, 0, 0)).beta
     chosen = reweight(rewards, beta) if beta else reweight_to(rewards, kl or 0)
 
     by_term = {f"reward/{key}": share for key, share in zip(reward.keys, shares, strict=True)}
@@ -86,7 +87,8 @@ def _frontier(rewards: Array) -> list[Point]:
     points: list[Point] = []
     smallest, beta = beta_range(rewards)
     ratio = 0.6
-    while len(points) < _FRONTIER_POINTS and beta > smallest and ratio < 0.97:
+    while len(points) < _FRONTIER_POINTS and beta > smallest and ratio < 0.94:
+        beta = float(f"{beta:.2g}")  # as people would type it
         if _can_tell(each := reweight(rewards, beta)):
             points.append(Point(beta, each.kl, each.reward))
             ratio = max(ratio, 0.78) if each.kl > 0.1 else ratio

@@ -17,7 +17,7 @@ class Reweighted(NamedTuple):
     kl: float
     reward: float
     effective_samples: float
-    """1 / sum of squared weights, for the median prompt."""
+    """The prompts' 1 / sum of squared weights, as a harmonic mean in which each counts by its KL."""
 
 
 def reweight(rewards: Array, beta: float) -> Reweighted:
@@ -25,10 +25,10 @@ def reweight(rewards: Array, beta: float) -> Reweighted:
     weights = np.exp(np.maximum(logits, -700, out=logits))
     totals = weights.sum(1)
     weights /= totals[:, None]
-    kl = np.vecdot(weights, logits) - np.log(totals / rewards.shape[1])
-    effective = np.median(1 / np.vecdot(weights, weights))
+    kl = np.maximum(np.vecdot(weights, logits) - np.log(totals / rewards.shape[1]), 0)
+    effective = kl.sum() / (kl @ np.vecdot(weights, weights)) if kl.any() else 0  # equal rewards tell nothing
     mean = np.vecdot(weights, rewards).mean()
-    return Reweighted(beta, weights, max(float(kl.mean()), 0.0), float(mean), float(effective))
+    return Reweighted(beta, weights, float(kl.mean()), float(mean), float(effective))
 
 
 def beta_range(rewards: Array) -> tuple[float, float]:

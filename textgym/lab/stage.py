@@ -1,10 +1,10 @@
 """An env and its prior, in which any actions can be played for any reward."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from textgym.data.saved_policies import vocabulary_of
 from textgym.envs import EnvConfig, TextVectorEnv
 from textgym.errors import InputError
 from textgym.rewards import Reward, Term
+from textgym.rewards.user_code import names_code
 from textgym.text.ragged import Ragged
+from textgym.text.tokens import TokenVocabulary
 
 if TYPE_CHECKING:
     from textgym.lab.speaker import Speaker
@@ -35,13 +37,18 @@ class Case:
 class Stage:
     def __init__(self, config: EnvConfig, policy: str | Path, prompts: int, seed: int) -> None:
         self.policy, self.seed, self.vocab = policy, seed, vocabulary_of(policy)
+        if isinstance(self.vocab, TokenVocabulary):
+            raise InputError(f"The lab needs a prior whose actions are words, and {policy} is a transformer.")
         self.config = config.model_copy(update={"vocabulary": self.vocab, "reward": NO_REWARD})
-        examples = TextVectorEnv(self.config).examples
+        envs = TextVectorEnv(self.config)
+        examples = envs.examples
+        if envs.data_report["unknown_prompt_words"] > len(examples.prompts.values) / 2:
+            raise InputError(f"{policy} does not know most of this env's words. Use the env that it was trained in.")
         self._examples = np.random.default_rng(seed).permutation(len(examples))[:prompts]
         self.has_references = examples.have_references
         self.examples = [examples[index] for index in self._examples]
         self.cases = [Case(number) for number in range(len(self.examples))]
-        self.stops = [self.vocab.ids[word] for word in config.stop_words if word in self.vocab]
+        self.stops = self.vocab.ids_saying(config.stop_words)
         self.closings = [*self.stops, self.vocab.eos_id]
         """The actions that end an episode."""
         self._stand_in = lru_cache(maxsize=2 * prompts + 64)(self._draw_stand_in)
@@ -56,10 +63,11 @@ class Stage:
 
     def case(self, prompt: str | int | None, references: str | list[str] | None = None) -> Case:
         """`prompt` is text, or the number of one of the stage's prompts; by default the first."""
-        texts = (references,) if isinstance(references, str) else tuple(references or ())
+        texts = (references,) if references and isinstance(references, str) else tuple(references or ())
         if isinstance(prompt, str):
-            return Case(prompt=prompt, references=texts)
-        if (number := prompt or 0) not in range(len(self.cases)):
+            own = (case for case in self.cases if self.prompt(case) == prompt and not texts)
+            return next(own, Case(prompt=prompt, references=texts))
+        if not isinstance(number := prompt or 0, int | np.integer) or number not in range(len(self.cases)):
             raise InputError(f"prompt must be text, or a number from 0 to {len(self.cases) - 1}, not {prompt!r:.60}.")
         return Case(prompt=self.examples[number].prompt, references=texts) if texts else Case(number)
 
@@ -83,15 +91,15 @@ class Stage:
         options: Mapping[str, Any] = {"examples": self._examples[case.number]}
         if case.prompt is not None or self.stands_in(case, reward):
             options = {"prompt": self.prompt(case), "references": self.references(case, reward)}
-        if not self.has_references and any(term.name == "cider" for term in reward):  # for its frequencies
+        if not self.has_references and any(term.needs_corpus for term in reward):
             records = [{"prompt": self.prompt(each), "references": self._stand_in(each)} for each in self.cases]
             changes |= {"data": records, "split": "train", "held_out": 0, "columns": type(self.config.columns)()}
         envs = TextVectorEnv(self.config.model_copy(update=changes), rows, "Disabled")
         return envs, envs.reset(options=dict(options))[0]
 
     def returns(self, case: Case, reward: Reward, actions: Ragged) -> Array:
-        """Each term's weighted share of each episode's return, (K, N). Shaping counts as 0: it teaches nothing."""
-        summed = Reward(map(as_summed, reward))
+        """Each term's weighted share of each episode's return, (K, N). Shaping counts as 0."""
+        summed = Reward(term.summed() for term in reward)
         totals = np.zeros((len(summed.terms), len(actions)))
         at_once = max(1, _ACTIONS_AT_ONCE // self.config.max_length)
         for start in range(0, len(actions), at_once):
@@ -120,15 +128,17 @@ class Stage:
         return self.texts(case, samples.take(best))[0]
 
 
-def as_summed(term: Term) -> Term:
-    """A term with the same return that is scored as seldom as can be."""
-    if term.pay == "each_step":
-        return term
-    return term.model_copy(update={"pay": "final", "weight": 0.0 if term.pay == "shaping" else term.weight})
+class Unweighted(NamedTuple):
+    key: Hashable
+    """Decided by the term's settings alone."""
+    unit: Reward
+    """The term at weight 1."""
+    weight: float
+    is_built_in: bool
 
 
-def unweighted(term: Term) -> tuple[Any, Reward, float]:
-    """A key that only the term's settings decide, the term at weight 1, and the weight of its return."""
-    summed = as_summed(term)
+def unweighted(term: Term) -> Unweighted:
+    summed = term.summed()
     unit = summed.model_copy(update={"weight": 1.0})
-    return (type(unit), getattr(unit, "function", None), unit.signature), Reward([unit]), summed.weight
+    key = type(unit), getattr(unit, "function", None), unit.signature
+    return Unweighted(key, Reward([unit]), summed.weight, not names_code(unit.to_config()["name"]))

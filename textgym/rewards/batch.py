@@ -1,8 +1,9 @@
 """What reward terms see: a batch of completions in progress."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 from textgym.compiled import Array
 from textgym.data.examples import Example, Examples
@@ -29,6 +30,17 @@ class Batch:
     training: Callable[[], Examples]
     """Gives the examples that statistics, such as CIDEr's frequencies, are taken from."""
     in_env: bool = True
+    texts: Sequence[str] | None = None
+    """Each row's completion as it was written, where its words were cut from that."""
+
+    def ordinary_texts(self, rows: Array) -> list[str]:
+        """The masked rows' completions as people write, whatever the corpus's spelling."""
+        if self.texts is not None:
+            return list(compress(self.texts, rows))
+        return self.examples.lexicon.readable_writer.write(self.words, self.lengths, rows)
+
+    def ordinary_example(self, row: int) -> Example:
+        return self.examples.written_by(self.examples.lexicon.readable_writer, self.example[row])
 
     @property
     def reference_arrays(self) -> tuple[Array, Array, Array]:
@@ -51,6 +63,8 @@ class Completion:
         self._examples, self._index = batch.examples, int(batch.example[row])
         self._ids: list[int] = batch.words[row, : batch.lengths[row]].tolist()
         self.ended = bool(batch.endings[row])
+        if batch.texts is not None:
+            self.text = batch.texts[row]
 
     @cached_property
     def words(self) -> list[str]:

@@ -24,6 +24,7 @@ class Cider(Term):
 
     name: ClassVar[str] = "cider"
     needs_references: ClassVar[bool] = True
+    needs_corpus: ClassVar[bool] = True
 
     end_token: bool | None = None
     """Count the ending as a word, so that cutting a sentence off does not pay. By default only in an env."""

@@ -3,14 +3,21 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from textgym.errors import InputError, unknown
-from textgym.rewards.term import TERMS, Function, Reward, Term
+from textgym.errors import InputError
+from textgym.rewards.term import Function, Reward, Term, term_class
 from textgym.rewards.user_code import import_name, names_code
 
 
 def parse_reward(spec: Any) -> Reward:
     """From a name, a dict of `name` and settings, a term, a function, or a list or sum of those."""
     return spec if isinstance(spec, Reward) else Reward(_terms(spec))
+
+
+def term_source(name: Any) -> Any:
+    """The class or function that a term's name stands for."""
+    if names_code(name):
+        return import_name(name)
+    return name if callable(name) else term_class(name)
 
 
 def _terms(spec: Any) -> Iterator[Term]:
@@ -28,14 +35,7 @@ def _terms(spec: Any) -> Iterator[Term]:
 
 
 def _term(name: Any, settings: dict[str, Any]) -> Term:
-    if names_code(name):
-        source = import_name(name)
-    elif callable(name):
-        source = name
-    elif isinstance(name, str) and name in TERMS:
-        source = TERMS[name]
-    else:
-        raise unknown("reward", name, TERMS)
+    source = term_source(name)
     is_class = isinstance(source, type) and issubclass(source, Term)
     try:
         term: Term = source(**settings) if is_class else Function(function=source, **settings)

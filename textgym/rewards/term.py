@@ -1,5 +1,6 @@
 """A reward term, and weighted sums of them."""
 
+import importlib
 import numbers
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -10,13 +11,26 @@ import numpy as np
 from pydantic import Field
 
 from textgym.compiled import Array
-from textgym.errors import InputError
+from textgym.errors import InputError, unknown
 from textgym.rewards.batch import Batch, Completion, Scorer
 from textgym.rewards.user_code import failure, name_of
 from textgym.settings import Settings
 
 Pay = Literal["final", "dense", "shaping", "each_step"]
 TERMS: dict[str, type["Term"]] = {}
+_IN_AGENTS = {"fluency": "fluency", "classifier": "judges", "bertscore": "judges"}  # terms that need torch
+
+
+def term_names() -> list[str]:
+    return sorted({*TERMS, *_IN_AGENTS})
+
+
+def term_class(name: object) -> type["Term"]:
+    if name not in term_names():
+        raise unknown("reward", name, term_names())
+    if name not in TERMS:
+        importlib.import_module(f"textgym.agents.rewards.{_IN_AGENTS[str(name)]}")
+    return TERMS[str(name)]
 
 
 class _Summable:
@@ -51,6 +65,8 @@ class Term(_Summable, Settings):
     name: ClassVar[str]
     """By default the class's name in lower case."""
     needs_references: ClassVar[bool] = False
+    needs_corpus: ClassVar[bool] = False
+    """Whether its scores depend on statistics of the training references."""
 
     weight: float = 1.0
     pay: Pay = "final"
@@ -92,6 +108,12 @@ class Term(_Summable, Settings):
     @property
     def key(self) -> str:
         return self.label or self.name
+
+    def summed(self) -> "Term":
+        """A term with the same return that is scored as seldom as can be. Shaping's is 0: it teaches nothing."""
+        if self.pay == "each_step":
+            return self
+        return self.model_copy(update={"pay": "final", "weight": 0.0 if self.pay == "shaping" else self.weight})
 
     def to_config(self) -> dict[str, Any]:
         """Settings that make this term again, as YAML can hold them."""

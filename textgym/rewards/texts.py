@@ -20,6 +20,9 @@ _WORDS_AT_ONCE = 1 << 14  # padded words in a batch: its scorers' arrays then st
 
 
 class Texts:
+    written: list[str] | None = None
+    """The hypotheses as they were written, if they have been cut into words since."""
+
     def __init__(
         self,
         hypotheses: Iterable[str],
@@ -59,7 +62,8 @@ class Texts:
     def batches(self) -> Iterator[Batch]:
         for rows in self._rows():
             words, lengths, endings = _padded(self._all.values, self._all.offsets, rows)
-            yield Batch(words, lengths, endings, rows, self.examples, self._sayable, self._training, in_env=False)
+            texts = self.written and [self.written[row] for row in rows]
+            yield Batch(words, lengths, endings, rows, self.examples, self._sayable, self._training, False, texts)
 
     def _rows(self) -> Iterator[Array]:
         """In order; or, where some texts are very long, by length, so that padding stays small."""

@@ -97,13 +97,20 @@ class Vocabulary:
         """The text of these ids, without padding and end tokens. `copied` holds the words of the copy slots."""
         said = [index for index in map(operator.index, ids) if index not in (self.pad_id, self.eos_id)]
         for index in said:
-            if not 0 <= index < len(self):
-                raise InputError(f"Id {index} is outside the vocabulary, whose ids are 0 to {len(self) - 1}.")
+            self._check_id(index)
         if max(said, default=0) < self.first_copy_id:
             return self._writer.write_one(said)
         slots = dict(enumerate(copied, self.first_copy_id))
         words = [self.words[index] if index < self.first_copy_id else slots.get(index, UNK) for index in said]
         return Writer(words, self.readable).write_one(range(len(words)))
+
+    def continued(self, prompt: str, text: str) -> str:
+        """A prompt and its completion as one text."""
+        return " ".join([*prompt.split(), text])
+
+    def ids_saying(self, words: Iterable[str]) -> list[int]:
+        """The actions that say any of these words."""
+        return [self.ids[word] for word in words if word in self.ids]
 
     def show(self, words: Sequence[str]) -> tuple[list[int], list[str]]:
         """A prompt's ids as an env shows them, and the unknown words that took copy slots."""
@@ -127,6 +134,10 @@ class Vocabulary:
             return [cased(chunk)]
         return [piece for word in split_chunk(chunk) for piece in self._respelled(cased(word))]
 
+    def _check_id(self, index: int) -> None:
+        if not 0 <= index < len(self):
+            raise InputError(f"Id {index} is outside the vocabulary, whose ids are 0 to {len(self) - 1}.")
+
     def _respelled(self, word: str) -> list[str]:
         """A word in the conventions that this vocabulary follows: `&apos;s`, or `well @-@ known`."""
         if word in self.ids:
@@ -143,6 +154,10 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, plain: dict[str, Any]) -> "Vocabulary":
+        if "tokenizer" in plain:
+            from textgym.text.tokens import TokenVocabulary
+
+            return TokenVocabulary(**plain)
         source = plain.get("source")
         keywords: dict[str, Any] = plain | {"source": source and cls.from_json(source)}
         return cls(**keywords)

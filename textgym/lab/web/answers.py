@@ -12,7 +12,7 @@ from textgym.lab.lab import Lab, Prompt
 from textgym.lab.preview import FEWEST_EFFECTIVE_SAMPLES
 from textgym.lab.web.catalog import Choice
 from textgym.lab.web.forms import checked_reward, form_of
-from textgym.rewards import TERMS
+from textgym.rewards.term import term_names
 
 Answer = dict[str, Any]
 _LARGEST_PLAN = 60  # words on a side
@@ -28,9 +28,13 @@ def _lab(keywords: str, version: str) -> Lab:
     return Lab(**json.loads(keywords))
 
 
+def check(choice: Choice) -> None:
+    checked_reward(choice)
+
+
 def opening(choice: Choice) -> Answer:
     lab = lab_of(choice.design)
-    names = dict.fromkeys([*sorted(TERMS), *(term["name"] for term in choice.given)])
+    names = dict.fromkeys([*term_names(), *(term["name"] for term in choice.given)])
     return {
         "description": lab.stage.config.description,
         "prompts": [example.prompt for example in lab.stage.examples],
@@ -39,12 +43,13 @@ def opening(choice: Choice) -> Answer:
     }
 
 
-def explanation(choice: Choice, prompt: Prompt, reference: str, text: str) -> Answer:
+def explanation(choice: Choice, prompt: Prompt, reference: str | None, text: str) -> Answer:
     lab, reward = lab_of(choice.design), checked_reward(choice)
-    said = lab.explain(text, reward, prompt=prompt, references=reference.strip() or None, plan=True)
+    said = lab.explain(text, reward, prompt=prompt, references=reference, plan=True)
     plan = said.plan if said.plan and max(said.plan.mass.shape) <= _LARGEST_PLAN else None
     shown = "words", "terms", "totals", "total", "unknown", "unknown_in_prompt", "unsaid", "ended_by", "references"
     return {key: getattr(said, key) for key in shown} | {
+        "stand_in_references": said.stand_in_references,
         "shares": said.shares.T.tolist(),
         "suggestions": lab.suggest(text, prompt=prompt),
         "plan": plan
@@ -58,12 +63,12 @@ def preview(choice: Choice) -> Answer:
     return answer | {"pool": lab.pool.shape, "fewest_effective_samples": FEWEST_EFFECTIVE_SAMPLES}
 
 
-def audit(choice: Choice, prompt: Prompt, reference: str) -> Answer:
+def audit(choice: Choice, prompt: Prompt, reference: str | None) -> Answer:
     lab, reward = lab_of(choice.design), checked_reward(choice)
-    return dataclasses.asdict(lab.audit(reward, prompt=prompt, references=reference.strip() or None))
+    return dataclasses.asdict(lab.audit(reward, prompt=prompt, references=reference))
 
 
-def export(choice: Choice, prompt: Prompt, reference: str, text: str) -> Answer:
+def export(choice: Choice, prompt: Prompt, reference: str | None, text: str) -> Answer:
     lab, reward = lab_of(choice.design), checked_reward(choice)
-    said = lab.explain(text, reward, prompt=prompt, references=reference.strip() or None)
+    said = lab.explain(text, reward, prompt=prompt, references=reference)
     return {"yaml": choice.design.to_yaml(), "python": choice.design.to_python(said)}

@@ -10,10 +10,11 @@ import yaml
 from textgym.data.run_files import RUNS
 from textgym.data.saved_policies import BUILT_IN, POLICY_FILE, policy_path
 from textgym.envs.config import config_in
-from textgym.errors import InputError
+from textgym.errors import InputError, unknown
 from textgym.lab.design import Design, env_section
 from textgym.registration import built_in_configs
-from textgym.rewards import TERMS, parse_reward
+from textgym.rewards import parse_reward
+from textgym.rewards.term import term_names
 from textgym.rewards.user_code import names_code
 
 PlainTerm = dict[str, Any]
@@ -47,9 +48,11 @@ class Catalog:
         self._envs: dict[str, dict[str, Any]] = {name: {"id": name} for name in built_in_configs()}
         label = self._label_of(start.env, start.policy) or f"{start.env.get('id', 'Your env')} (as given)"
         if label != OWN_ENV:
-            self._envs[label] = start.env
+            self._envs[label] = {"reward": [], **start.env} if "id" not in start.env else start.env
         config_in({"reward": [], **start.env})
-        self._given = plain_terms([start.with_own_reward().reward, *added])
+        own = plain_terms(start.with_own_reward().reward)
+        self._added = [term for term in plain_terms([*added]) if term["name"] not in [each["name"] for each in own]]
+        self._given = own + self._added
         self.start = self._shown(label, start, self._given)
 
         self._files = []
@@ -78,19 +81,21 @@ class Catalog:
         return " ".join(f"{status.st_mtime_ns}:{status.st_size}" for status in statuses)
 
     def choose(self, env: str, policy: str, terms: list[PlainTerm] | None, **keys: Any) -> Choice:
-        """With no terms, the env's own."""
+        """With no terms, the env's own and those that the command added."""
         if policy not in self.policies:
             raise InputError(f"The lab was not given the policy {policy!r:.80}. {_ELSEWHERE}")
         if env not in self.envs:
             raise InputError(f"The lab was not given the env {env!r:.80}. {_ELSEWHERE}")
         section = env_section(None, policy, {}) if env == OWN_ENV else dict(self._envs[env])
-        own = plain_terms(config_in({"reward": [], **section} if "id" not in section else section).reward)
+        own = plain_terms(config_in(section).reward)
         section.pop("reward", None)
         given = [*self._given, *own]
-        terms = own if terms is None else plain_terms(terms)
+        terms = own + self._added if terms is None else plain_terms(terms)
         for name in (term["name"] for term in terms):
-            if name not in TERMS and name not in [term["name"] for term in given]:
+            if names_code(name) and name not in [term["name"] for term in given]:
                 raise InputError(f"The lab was not given the reward {name!r:.80}. {_ELSEWHERE}")
+            if not names_code(name) and name not in term_names():
+                raise unknown("reward", name, term_names())
         return Choice(Design(env=section, policy=policy, reward=terms, **keys), given)
 
     def read(self, text: str) -> dict[str, Any]:
@@ -110,13 +115,11 @@ class Catalog:
         return self._shown(label, design, self.choose(label, design.policy, terms).design.reward)
 
     def _label_of(self, section: Mapping[str, Any], policy: str) -> str | None:
-        def same(other: Mapping[str, Any]) -> bool:
-            named = {**section, "id": f"textgym/{section.get('id')}"}
-            return {key: other[key] for key in other if key != "reward"} in (section, named)
-
-        return next((label for label, other in self._envs.items() if same(other)), None) or (
-            OWN_ENV if same(env_section(None, policy, {})) else None
-        )
+        spellings = section, {**section, "id": f"textgym/{section.get('id')}"}
+        for label, offered in {**self._envs, OWN_ENV: env_section(None, policy, {})}.items():
+            if {key: value for key, value in offered.items() if key != "reward"} in spellings:
+                return label
+        return None
 
     @staticmethod
     def _shown(label: str, design: Design, terms: list[PlainTerm]) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 
 from textgym.errors import InputError
 from textgym.lab.web.catalog import Choice
-from textgym.rewards import TERMS, Reward, Term, parse_reward
-from textgym.rewards.user_code import import_name, names_code
+from textgym.rewards import Reward, Term, parse_reward
+from textgym.rewards.parsing import term_source
 
 _BOUNDS = {"minimum": "min", "exclusiveMinimum": "min", "maximum": "max", "exclusiveMaximum": "max"}
 
@@ -18,20 +18,20 @@ _BOUNDS = {"minimum": "min", "exclusiveMinimum": "min", "maximum": "max", "exclu
 def form_of(name: str) -> dict[str, Any]:
     """Code that fails to load gets the form that all terms share; its error shows when it is scored."""
     try:
-        source = import_name(name) if names_code(name) else TERMS[name]
+        source = term_source(name)
     except InputError:
         source = None
-    term = source if isinstance(source, type) and issubclass(source, Term) else Term
+    term = _class_of(source)
     about = (getattr(source, "__doc__", None) or "").strip().partition("\n")[0]
     schema, helps = term.model_json_schema(), _help_texts(term)
     fields = {key: _field(spec, schema) | {"help": helps.get(key, "")} for key, spec in schema["properties"].items()}
-    return {"name": name, "about": about, "needs_references": term.needs_references, "fields": fields}
+    return {"name": name, "about": about, "loaded": source is not None, "fields": fields}
 
 
 def checked_reward(choice: Choice) -> Reward:
     """A setting that names a file must be one that the command line gave."""
     for term in choice.design.reward:
-        source = import_name(term["name"]) if names_code(term["name"]) else TERMS[term["name"]]
+        source = _class_of(term_source(term["name"]))
         for key, value in term.items():
             given = [other.get(key) for other in choice.given if other["name"] == term["name"]]
             if _names_a_file(source, key, value) and value not in given:
@@ -39,9 +39,13 @@ def checked_reward(choice: Choice) -> Reward:
     return parse_reward(choice.design.reward)
 
 
-def _names_a_file(source: Any, key: str, value: Any) -> bool:
-    is_term = isinstance(source, type) and issubclass(source, Term)
-    if not is_term or key not in source.model_fields or value in (None, source.model_fields[key].default):
+def _class_of(source: Any) -> type[Term]:
+    """A plain function has the settings that all terms share."""
+    return source if isinstance(source, type) and issubclass(source, Term) else Term
+
+
+def _names_a_file(source: type[Term], key: str, value: Any) -> bool:
+    if key not in source.model_fields or value in (None, source.model_fields[key].default):
         return False
     if not isinstance(value, str | list | dict) or key in Term.model_fields:
         return False

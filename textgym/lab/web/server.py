@@ -34,7 +34,7 @@ class Question(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
     beta: float | None = None
     updates: int = 400
     prompt: int | Text = 0
-    reference: Text = ""
+    reference: Annotated[Text, pydantic.AfterValidator(str.strip)] = ""
     text: Text = ""
 
 
@@ -127,7 +127,9 @@ def make_app(shop: Workshop) -> FastAPI:
 
     @app.post("/api/load")
     def load(upload: Upload) -> Any:
-        return catalog.read(upload.yaml)
+        shown = catalog.read(upload.yaml)
+        shop.typing.call(answers.check, shop.choice(Question(**shown)))
+        return shown
 
     @app.post("/api/train")
     def train(asked: Question) -> Any:

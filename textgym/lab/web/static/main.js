@@ -5,7 +5,7 @@ import "./audit.js";
 import { byId, el, setOptions } from "./dom.js";
 import { showBeta } from "./preview.js";
 import { showExample } from "./sentences.js";
-import { changed, design, example, state } from "./state.js";
+import { changed, design, example, state, when } from "./state.js";
 import { showTerms } from "./terms.js";
 import { watch } from "./training.js";
 
@@ -38,10 +38,14 @@ async function open(changes) {
   changed("terms");
 }
 
-byId("env").onchange = byId("policy").onchange = telling(() => {
+const afresh = { terms: null, beta: null, prompt: 0, reference: "" };
+const onChoice = () => {
   const [env, policy] = [byId("env").value, byId("policy").value];
-  return open(env === state.env ? { policy } : { env, policy, terms: null, beta: null, prompt: 0, reference: "" });
-});
+  return open(env === state.env ? { policy } : { env, policy, ...afresh });
+};
+byId("env").onchange = telling(onChoice);
+// A prior that does not fit the env brings its own.
+byId("policy").onchange = telling(() => onChoice().catch(() => open({ env: catalog.envs.at(-1), policy: byId("policy").value, ...afresh })));
 
 byId("load").onclick = () => byId("load-file").click();
 byId("load-file").onchange = telling(async ({ target }) => {
@@ -75,7 +79,9 @@ async function watchCatalog() {
 }
 
 catalog = await ask("catalog");
-const isOwn = state.launch === catalog.launch; // a design from an earlier start of the lab gives way to the command's
-await telling(() => open(isOwn ? {} : { ...catalog.start, launch: catalog.launch, prompt: 0, reference: "", run: null }))();
+// A design from an earlier start of the lab gives way to the command's.
+if (state.launch !== catalog.launch) Object.assign(state, afresh, catalog.start, { launch: catalog.launch, run: null });
+when(["terms", "beta"], () => tell(null));
+await telling(() => open({}))();
 if (state.run) watch();
 watchCatalog();

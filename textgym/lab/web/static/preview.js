@@ -65,13 +65,13 @@ function shifts({ before, after, kl, effective_samples: effective }) {
   const head = el("tr", {}, ["", "Prior", `At ${fixed(kl)} nats`, "Change"].map((title) => el("th", { scope: "col" }, title)));
   return [
     el("table", {}, el("thead", {}, head), el("tbody", {}, rows)),
-    el("p", { className: "hint" }, `From ${fixed(effective, 0)} effective samples a prompt. This is the best case: a trained policy falls short of it.`),
+    el("p", { className: "hint" }, `From ${fixed(effective, 0)} effective samples a prompt. Training mostly falls short of this best case.`),
   ];
 }
 
 function tooFew({ frontier, effective_samples: effective, fewest_effective_samples: fewest }) {
   const back = () => {
-    setBeta(Number((frontier.at(-1)[0] * 1.05).toPrecision(2)));
+    setBeta(frontier.at(-1)[0]);
     showBeta();
     byId("beta-slider").focus();
   };
@@ -79,7 +79,8 @@ function tooFew({ frontier, effective_samples: effective, fewest_effective_sampl
     "p",
     { className: "warning" },
     el("b", {}, "Too few samples to tell. "),
-    `About ${fixed(effective, 1)} a prompt carry the weight, and a number needs ${fewest}. So far out, the exploits below say more.`,
+    effective ? `About ${fixed(effective, 1)} a prompt carry the weight, and a number needs ${fewest}.` : "All of a prompt's earn the same.",
+    " The exploits below look beyond the pool.",
     frontier.length ? el("button", { onclick: back }, "Go to the farthest β that the pool can tell") : null,
   );
 }

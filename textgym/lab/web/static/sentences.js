@@ -5,6 +5,7 @@ import { byId, dot, el, fixed, signed } from "./dom.js";
 import { changed, example, save, state, when } from "./state.js";
 
 const ENDINGS = { stop_word: "ends at its stop", max_length: "is cut off at the length cap", end_token: "ends on the end token" };
+const LAST_WORD = /\s*(<\w+>|@.@|[\p{L}\p{N}']+|\S)\s*$/u;
 const panels = ["A", "B"].map(sentencePanel);
 let prompts = [];
 
@@ -44,14 +45,15 @@ function sentencePanel(letter, index) {
 
   const refresh = follower(section, "explain", () => ({ ...example(), text: input.value }), (said, asked) => {
     const focused = result.contains(document.activeElement);
-    const undo = el("button", { onclick: () => write(asked.text.replace(/\s*\S+\s*$/, ""), true) }, "↶ undo");
+    const undoing = document.activeElement.className === "undo";
+    const undo = el("button", { onclick: () => write(asked.text.replace(LAST_WORD, ""), true), className: "undo" }, "↶ undo");
     const suggestions = said.suggestions.map(([word, chance]) =>
       el("button", { onclick: () => write(`${asked.text.trimEnd()} ${word}`.trimStart(), true) }, word, el("small", {}, `${fixed(100 * chance, 0)}%`)),
     );
     const played = asked.text.trim() ? [words(said), totals(said), unknownNote(said), said.plan && heatMap(said.plan)] : [];
     const choices = el("div", { className: "suggestions", role: "group", ariaLabel: "The prior's next words" }, suggestions, played.length ? undo : null);
     result.replaceChildren(choices, ...played.filter(Boolean));
-    if (focused) (choices.firstChild ?? input).focus();
+    if (focused) ((undoing ? undo.isConnected && undo : choices.firstChild) || input).focus();
     showNotes(said);
   });
 
@@ -69,10 +71,14 @@ function sentencePanel(letter, index) {
   return { write };
 }
 
-function showNotes({ references, unknown_in_prompt: unknown }) {
+function showNotes({ references, stand_in_references: standsIn, unknown_in_prompt: unknown }) {
   byId("reference").placeholder = references[0] ?? "Optional: shows the transport plan";
-  byId("prompt-note").hidden = !unknown.length;
-  byId("prompt-note").textContent = `The prompt's words that read as <unk>: ${unknown.join(" ")}`;
+  const notes = [
+    unknown.length && `The prompt's words that read as <unk>: ${unknown.join(" ")}`,
+    standsIn && "This prompt has no reference, so one that the prior wrote stands in.",
+  ].filter(Boolean);
+  byId("prompt-note").hidden = !notes.length;
+  byId("prompt-note").textContent = notes.join(" · ");
 }
 
 function words(said) {

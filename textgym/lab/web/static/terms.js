@@ -24,7 +24,8 @@ byId("add-term").onclick = () => {
 };
 
 function termCard(term, index) {
-  const { fields, about } = forms[term.name] ?? { fields: forms.long.fields, about: "" };
+  const { fields, about, loaded } = forms[term.name] ?? { fields: forms.long.fields, about: "" };
+  for (const key in term) if (loaded && key !== "name" && !(key in fields)) delete term[key]; // the code has changed
   const name = term.label ?? shortName(term.name);
   const { weight, pay, gamma, label, ...own } = fields;
   const remove = el("button", { className: "quiet", ariaLabel: `Remove ${name}` }, "×");

@@ -25,7 +25,7 @@ button.onclick = async () => {
     } else {
       const predicted = await ask("preview", { ...design(), beta: state.beta });
       const { key } = await ask("train", { ...design(), beta: predicted.beta, updates: state.updates });
-      state.run = { key, predicted, updates: state.updates };
+      state.run = { key, predicted, updates: state.updates, title: title(predicted.beta) };
       save();
       watch();
     }
@@ -35,9 +35,12 @@ button.onclick = async () => {
   button.ariaDisabled = "false";
 };
 
+const title = (beta) => `${state.terms.map(({ name, weight = 1 }) => `${weight} × ${name}`).join(" + ")} at β = ${beta}, from ${state.policy}`;
+
 export async function watch() {
   const { key, predicted, updates } = state.run;
   const events = [];
+  byId("trained-on").textContent = state.run.title;
   const all = (kind) => events.filter((event) => kind in event).map((event) => event[kind]);
   [running, button.textContent, byId("progress").textContent] = [true, "Stop", "starting"];
   try {

@@ -1,0 +1,88 @@
+"""Proximal policy optimisation (Schulman et al. 2017), and its group-relative form (Shao et al. 2024)."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from textgym.agents.distributed import masked_mean, whitened
+from textgym.agents.env_batch import EnvBatch
+from textgym.agents.objectives.base import Objective
+from textgym.agents.objectives.reinforce import ValueHead
+from textgym.agents.objectives.returns import lambda_returns
+from textgym.agents.policies.base import Policy
+
+
+def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, mask: Tensor, clip: float) -> Tensor:
+    """The episodes' mean of -sum_t min(ratio_t * A_t, clip(ratio_t) * A_t)."""
+    ratios = (log_probs - old_log_probs).exp()
+    gains = torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages)
+    return -(gains * mask).sum(1).mean()
+
+
+def group_advantages(returns: Tensor, group: int, scaled: bool) -> Tensor:
+    """Each episode's return less the mean of its prompt's `group` adjacent ones, over their deviation: (B,)."""
+    grouped = returns.view(-1, group)
+    centred = grouped - grouped.mean(1, keepdim=True)
+    return (centred / (grouped.std(1, keepdim=True) + 1e-4) if scaled else centred).flatten()
+
+
+class ClippedObjective(Objective):
+    clip_range: float = Field(0.2, gt=0)
+    """How far a word's probability may move, as a share of what it was when sampled, and still be pushed."""
+    passes: int = Field(2, ge=1, le=100)
+    """Gradient steps on each batch of episodes."""
+
+    def steps_per_batch(self) -> int:
+        return self.passes
+
+    def clipped(self, batch: EnvBatch, advantages: Tensor) -> Tensor:
+        mask = batch.sampled.completions.mask
+        return clipped_loss(batch.log_probs, batch.first_log_probs, advantages, mask, self.clip_range)
+
+
+class PpoObjective(ClippedObjective):
+    """The clipped loss, with whitened GAE advantages from a value head."""
+
+    name: ClassVar[str] = "ppo"
+
+    discount: float = Field(1.0, ge=0, le=1)
+    trace: float = Field(0.95, ge=0, le=1)
+    """GAE's lambda."""
+
+    def return_discount(self) -> float:
+        return self.discount
+
+    def make_head(self, policy: Policy) -> nn.Module:
+        return ValueHead(policy.words.width, policy.rules.max_length)
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        sampled, mask = batch.sampled, batch.sampled.completions.mask
+        values = sampled.completions.spread(head(batch.reading.features, sampled.rewards, mask))
+        if self.name not in batch.kept:
+            returns = lambda_returns(sampled.rewards + batch.bonuses, values.detach(), self.discount, self.trace)
+            batch.kept[self.name] = returns, whitened(returns - values.detach(), mask)
+        returns, advantages = batch.kept[self.name]
+        return self.clipped(batch, advantages) + masked_mean((values - returns).square(), mask)
+
+
+class GrpoObjective(ClippedObjective):
+    """The clipped loss, in which all of an episode's words have its advantage over its prompt's other samples.
+
+    Unlike the paper's, the KL penalty is part of the return, and a sum over words is not divided by their number,
+    which would favour long bad answers (Liu et al. 2025).
+    """
+
+    name: ClassVar[str] = "grpo"
+
+    passes: int = Field(1, ge=1, le=100)
+    scaled: bool = True
+    """Divide by the deviation of the prompt's returns."""
+
+    def fewest_samples_per_prompt(self) -> int:
+        return 2
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        returns = (batch.sampled.rewards + batch.bonuses).sum(1)
+        return self.clipped(batch, group_advantages(returns, batch.samples_per_prompt, self.scaled)[:, None])

@@ -1,0 +1,110 @@
+"""Narrow the actions to the prior's likeliest words, which makes value-based and tabular agents practical."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from textgym.agents.following import Observer, language_model
+from textgym.agents.policies import Policy
+from textgym.compiled import Array
+from textgym.data.saved_policies import BUILT_IN
+from textgym.envs.single import Observation
+from textgym.errors import InputError
+
+_LOWEST_LOG_PROB = -100.0
+
+
+class _Shortlist:
+    """The candidates in each row's present state."""
+
+    def __init__(self, env: Any, space: Any, k: int, prior: Policy | str | Path) -> None:
+        policy, allowed = language_model(prior, env), np.atleast_2d(env.unwrapped.action_masks())[0]
+        if not isinstance(k, int | np.integer) or not 1 <= k <= allowed.sum():
+            raise InputError(f"k must be a whole number from 1 to {allowed.sum():,}, not {k!r}.")
+        self._observer, self._k, self._words = Observer(policy), int(k), np.zeros((0, k), np.int32)
+        added = {
+            "candidates": spaces.Box(0, len(allowed) - 1, (k,), np.int32),
+            "log_probs": spaces.Box(_LOWEST_LOG_PROB, 0, (k,), np.float32),
+            "context": spaces.Box(-1, 1, (policy.words.width,), np.float32),
+        }
+        self.space = spaces.Dict({**space.spaces, **added})
+        self.blank = {key: np.zeros(box.shape, box.dtype) for key, box in added.items()}
+
+    @torch.no_grad()
+    def parts(self, observation: Observation) -> Observation:
+        follower = self._observer.at(observation)
+        log_probs, words = follower.stepper.log_probs(follower.state).topk(self._k)
+        self._words = words.int().numpy(force=True)
+        return {
+            "candidates": self._words.copy(),
+            "log_probs": log_probs.clamp(_LOWEST_LOG_PROB, 0).numpy(force=True),
+            "context": follower.state[0].numpy(force=True).copy(),
+        }
+
+    def words_for(self, ranks: Array) -> Array:
+        if not len(self._words):
+            raise gym.error.ResetNeeded("Call reset() before step().")
+        if (
+            ranks.dtype.kind not in "iu"
+            or len(ranks) != len(self._words)
+            or not 0 <= ranks.min() <= ranks.max() < self._k
+        ):
+            raise InputError(f"Expected {len(self._words)} actions from 0 to {self._k - 1}, not {ranks!r:.60}.")
+        return self._words[np.arange(len(ranks)), ranks]
+
+
+class TopK(gym.Wrapper[Observation, int, Observation, int], gym.utils.RecordConstructorArgs):
+    """Action i says the prior's i-th likeliest word that is not banned.
+
+    The observation gains those words as `candidates`, their `log_probs`, and the prior's features as `context`.
+    """
+
+    def __init__(self, env: gym.Env[Observation, int], k: int = 16, prior: Policy | str | Path = BUILT_IN) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, k=k, prior=prior, _disable_deepcopy=True)
+        super().__init__(env)
+        self._shortlist = _Shortlist(env, env.observation_space, k, prior)
+        self.observation_space, self.action_space = self._shortlist.space, spaces.Discrete(k)
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._with_candidates(observation), info
+
+    def step(self, action: int) -> tuple[Observation, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(self._shortlist.words_for(np.ravel(action))[0])
+        return self._with_candidates(observation), reward, terminated, truncated, info
+
+    def action_masks(self) -> Array:
+        return np.ones(len(self._shortlist.blank["candidates"]), bool)
+
+    def _with_candidates(self, observation: Observation) -> Observation:
+        return observation | {key: part[0] for key, part in self._shortlist.parts(observation).items()}
+
+
+class VectorTopK(VectorWrapper):
+    """`TopK` for a vector env."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], k: int = 16, prior: Policy | str | Path = BUILT_IN) -> None:
+        super().__init__(env)
+        self._shortlist = _Shortlist(env, env.single_observation_space, k, prior)
+        self.single_observation_space, self.single_action_space = self._shortlist.space, spaces.Discrete(k)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation | self._shortlist.parts(observation), info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observation, rewards, terminated, truncated, info = self.env.step(self._shortlist.words_for(np.ravel(actions)))
+        for final in info["final_obs"][info["_final_obs"]] if "final_obs" in info else ():
+            final.update(self._shortlist.blank)  # nothing follows an ending
+        return observation | self._shortlist.parts(observation), rewards, terminated, truncated, info
+
+    def action_masks(self) -> Array:
+        return np.ones((self.num_envs, len(self._shortlist.blank["candidates"])), bool)
