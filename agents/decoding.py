@@ -65,7 +65,7 @@ class Decoding(Settings):
 def generate(policy: Policy, prompts: Sequence[Any], decoding: Decoding, seed: int | None) -> list[str]:
     complete = completer(policy, decoding, None if seed is None else torch.Generator(policy.device).manual_seed(seed))
     texts: list[str] = []
-    at_once = _ROWS_AT_ONCE // (decoding.beam or 1)
+    at_once = max(1, _ROWS_AT_ONCE // (decoding.beam or 1) // policy.bulk)
     for start in range(0, len(prompts), at_once):
         shown, copied = policy.take_prompts(prompts[start : start + at_once])
         texts += map(policy.vocab.decode, complete(shown).tolist(), copied)

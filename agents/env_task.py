@@ -90,7 +90,9 @@ class EnvTask(Task):
     def validate(self, policy: Policy) -> tuple[float, Metrics]:
         split = "valid" if "valid" in self.env.splits else self.env.config.split
         config = self.env.config.model_copy(update={"split": split})
-        episodes = None if self.config.select_by and self.env.examples.have_references else _VALIDATION_EPISODES
+        episodes = (
+            None if self.config.select_by and self.env.examples.have_references else _VALIDATION_EPISODES // policy.bulk
+        )
         played = PlayedSplit(policy, config, self.config.decoding, episodes)
         metrics = played.statistics(self.prior)
         if self.config.select_by in (None, "reward"):

@@ -70,11 +70,13 @@ class PlayedSplit:
         if decoding.max_length:
             raise InputError("In an env, max_length is the env's setting, not one of decoding.")
         self.policy, self.decoding = policy, decoding
-        rows = _ROWS_AT_ONCE // (2 if decoding.beam else 1) // (4 if isinstance(policy.vocab, TokenVocabulary) else 1)
+        rows = _ROWS_AT_ONCE // (2 if decoding.beam else 1) // policy.bulk
         self.envs = envs = TextVectorEnv(config, rows, "Disabled")
         check_fit(policy, envs)
         examples = envs.examples
-        episodes = episodes or (len(examples) if examples.have_references else EPISODES_WITHOUT_REFERENCES)
+        episodes = episodes or (
+            len(examples) if examples.have_references else EPISODES_WITHOUT_REFERENCES // policy.bulk
+        )
         indices = np.resize(np.random.default_rng(0).permutation(len(examples)), episodes)
         self.indices = indices[np.argsort(examples.prompts.lengths[indices], kind="stable")]  # for less padding
         if decoding.beam and policy.rules != config.rules():

@@ -34,7 +34,8 @@ def play(steps):
 
 def mean_return():
     after = play(64)["next"]
-    return after["reward"].sum() / after["done"].sum()
+    will_end = after["done"].flip(1).cumsum(1).flip(1) > 0
+    return after["reward"][will_end].sum() / after["done"].sum()
 
 
 logits = TensorDictModule(Network(envs.single_action_space.n), keys, ["logits"])

@@ -172,7 +172,7 @@ def test_weights_from_another_vocabulary_or_a_later_format_are_refused(cli, tmp_
 
 
 @pytest.mark.parametrize("name", built_in_recipes())
-def test_every_built_in_recipe_trains_and_records_its_settings(cli, tmp_path, corpus, photos, name):
+def test_every_built_in_recipe_trains_and_records_its_settings(cli, tmp_path, corpus, photos, name, request):
     (tmp_path / "pairs.csv").write_text("prompt,reference\n" + "".join(f"eins {n},one {n}\n" for n in range(150)))
     small = ["data=pairs.csv", "pretrain.updates=1", "width=16"] if "pretrain" in read_recipe(name) else []
     if name == "captioning":
@@ -181,6 +181,9 @@ def test_every_built_in_recipe_trains_and_records_its_settings(cli, tmp_path, co
         small = ["data=text.txt"]
     if name == "continuation":
         corpus("wikitext2")
+    if name == "transformer":
+        request.getfixturevalue("hub")
+        small = ["batch_size=4", "max_length=2", "lora=2", "precision=float32"]
     trained = cli("train", name, "updates=1", *small, "--out", "run")
     assert trained.returncode == 0, trained.stderr
     saved = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())

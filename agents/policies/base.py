@@ -146,6 +146,8 @@ class Policy(nn.Module, ABC):
     sees_images = False
     continues = False
     """Whether a completion goes on from its prompt, or else answers it."""
+    bulk = 1
+    """A large model is measured on this many times fewer episodes, by default and at once."""
     usual_lr: float | None = None
     """In place of the trainer's default."""
 

@@ -67,6 +67,7 @@ class TransformerPolicy(Policy):
     config: TransformerConfig
     vocab: TokenVocabulary
     words: "_Tokens"
+    bulk = 5
 
     def __init__(self, config: TransformerConfig, vocab: Vocabulary, model: Any) -> None:
         super().__init__(config, vocab)

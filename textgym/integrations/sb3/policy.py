@@ -53,7 +53,7 @@ class PriorPolicy(ActorCriticPolicy):
         lr_schedule: Schedule,
         prior: Any = BUILT_IN,
         rules: dict[str, Any] | None = None,
-        word_bias_boost: float = 30,
+        word_bias_boost: float = 100,
         use_sde: bool = False,
         **keywords: Any,
     ) -> None:
