@@ -32,7 +32,7 @@ def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Polic
         task = TextTask(recipe.text, training, policy.vocab if policy else None)
     else:
         config = config_in(recipe.env or {}) if envs is None else text_envs(envs).config
-        if start is None and isinstance(config.vocabulary, str | os.PathLike):
+        if start is None and isinstance(config.vocabulary, str | os.PathLike) and not config.characters:
             start = config.vocabulary
         policy = _given_policy(start, training)
         if envs is None:
@@ -43,7 +43,9 @@ def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Polic
             envs = TextVectorEnv(config, training.batch_size // distributed.size, autoreset_mode="Disabled")
         untrained = policy is None and "kl" not in recipe.model_fields_set  # then no prior is worth staying near
         changes = {"batch_size": envs.num_envs * distributed.size, "kl": 0.0 if untrained else training.kl}
-        if policy and policy.usual_lr and "lr" not in recipe.model_fields_set:
+        overridden = {key.rpartition(".")[2] for key in recipe.started_with}
+        is_another_models = overridden & {"policy", "lora"} and "lr" not in overridden
+        if policy and policy.usual_lr and ("lr" not in recipe.model_fields_set or is_another_models):
             changes["lr"] = policy.usual_lr
         training = training.model_copy(update=changes)
         task = EnvTask(envs, training)
@@ -61,7 +63,13 @@ def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Polic
 def _shape_for(env: TextVectorEnv, given: Mapping[str, Any]) -> dict[str, Any]:
     """A new model's keys, with what was not given chosen to suit the env."""
     config, vocab = env.config, env.vocab
-    suits = {"captioner": config.has_images, "pointer": vocab.copy_slots, "seq2seq": vocab.source, "lstm": True}
+    suits = {
+        "extractor": config.sentences,
+        "captioner": config.has_images,
+        "pointer": vocab.copy_slots,
+        "seq2seq": vocab.source,
+        "lstm": True,
+    }
     shape: dict[str, Any] = {"name": given.get("name") or next(name for name in suits if suits[name])}
     if shape["name"] == "lstm":
         shape["separator"] = config.opening is None and env.examples.have_references

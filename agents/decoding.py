@@ -10,6 +10,7 @@ from torch import Tensor
 
 from textgym.agents.policies.base import Policy, State, Stepper
 from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.selector import selector_of
 from textgym.agents.policies.word_chooser import draw
 from textgym.agents.search import beam_search
 from textgym.errors import InputError
@@ -19,11 +20,12 @@ from textgym.text.vocabulary import Vocabulary
 
 Choose = Callable[[State], Tensor]
 """From a state to the next words, (B,)."""
+Guide = Callable[[State, Tensor, int], Tensor]
 Ends = Callable[[Tensor], Tensor]
 """Given the new words of the rows still going, which of them end."""
 
 _ROWS_AT_ONCE = 512
-_OF_SEARCH = ("length_penalty", "coverage_penalty", "min_length", "no_repeat", "no_unknown")
+_OF_SEARCH = ("length_penalty", "coverage_penalty", "min_length", "no_repeat", "no_unknown", "select")
 
 
 class Decoding(Settings):
@@ -45,6 +47,8 @@ class Decoding(Settings):
     """The search never says the same run of this many words twice."""
     no_unknown: bool = False
     """The search never says `<unk>`."""
+    select: float | None = Field(None, gt=0, lt=1)
+    """The search copies only the words to which the policy's content selector gives more than this."""
     max_length: int | None = Field(None, ge=1, le=MAX_WORDS)
     """By default that of the env which the policy was trained in."""
 
@@ -78,6 +82,8 @@ def completer(policy: Policy, decoding: Decoding, generator: torch.Generator | N
     is_end = torch.zeros(len(vocab), dtype=torch.bool, device=policy.device)
     is_end[[vocab.eos_id, *vocab.ids_saying(policy.rules.stop_words)]] = True
     max_length = decoding.max_length or policy.rules.max_length
+    if decoding.select:
+        stepper.copy_only(selector_of(policy), decoding.select)
     if decoding.beam:
         barred = partial(_saying_unknown, vocab) if decoding.no_unknown else lambda _: None
         return lambda prompts: beam_search(stepper, prompts, decoding, is_end, barred(prompts), max_length)
@@ -87,7 +93,7 @@ def completer(policy: Policy, decoding: Decoding, generator: torch.Generator | N
 def _saying_unknown(vocab: Vocabulary, prompts: Padded) -> Tensor:
     """(B, V): `<unk>`, and the copy slots that a prompt does not use."""
     barred = prompts.mask.new_zeros(len(prompts), len(vocab))
-    if vocab.copy_slots:
+    if vocab.copy_slots and vocab.actions_are_words:
         barred[:, vocab.first_copy_id :] = True
         barred[prompts.mask.nonzero()[:, 0], prompts.flat] = False
     barred[:, vocab.unk_id] = vocab.unk_id != vocab.eos_id  # a tokenizer may have one token for both
@@ -112,6 +118,26 @@ def reshaped(log_probs: Tensor, decoding: Decoding) -> Tensor:
         probs = best.softmax(1)
         best = best.masked_fill(probs.cumsum(1) - probs >= decoding.top_p, -torch.inf)
     return torch.full_like(logits, -torch.inf).scatter_(1, ids, best)
+
+
+class Guided:
+    """Chooses by `guide(state, rows, step)`, which is told the rows that are still going."""
+
+    def __init__(self, guide: Guide, rows: int, device: torch.device) -> None:
+        self._guide, self.rows, self.step = guide, torch.arange(rows, device=device), 0
+
+    def __call__(self, state: State) -> Tensor:
+        return self._guide(state, self.rows, self.step)
+
+    def watching(self, ends: Ends) -> Ends:
+        """What to give `unroll` in place of `ends`."""
+
+        def watched(ids: Tensor) -> Tensor:
+            ended = ends(ids)
+            self.rows, self.step = self.rows[~ended], self.step + 1
+            return ended
+
+        return watched
 
 
 def unroll(stepper: Stepper, prompts: Padded, choose: Choose, ends: Ends, max_length: int) -> Padded:

@@ -126,7 +126,8 @@ def _together() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
         raise InputError(
-            f"Process {rank} has lost another of the {size} ({str(error).splitlines()[0]:.200}). "
+            f"Process {rank} cannot work with the other {size - 1}; one may have died ({reason:.200}). "
             "Start the job again with --resume to continue from its last checkpoint."
         ) from None

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from textgym.agents import distributed
+from textgym.agents.decoding import Guide, Guided
 from textgym.agents.policies.base import Policy, Reading, Stepper
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.rollouts import Episodes, begin_episodes, play
@@ -25,10 +26,15 @@ _UNPENALISED_KL_EVERY = 10  # updates: without a penalty the prior is run only t
 class EnvBatch:
     """Each part is worked out when first used, and once."""
 
-    def __init__(self, task: "EnvTask", policy: Policy, examples: Array, references: Array, update: int) -> None:
+    def __init__(
+        self, task: "EnvTask", policy: Policy, examples: Array, references: Array, update: int, progress: float = 0
+    ) -> None:
         self.task, self.policy, self.examples, self._references = task, policy, examples, references
         self.samples_per_prompt, self._update = task.samples_per_prompt, update
         self.usual_words: float = len(examples) * task.usual_length
+        self.progress = progress
+        """The share of the run that is over."""
+        self._target_words = 0
         self.kept: dict[str, Any] = {}
         """What objectives keep from one pass to the next."""
         self._is_first_pass = True
@@ -95,7 +101,23 @@ class EnvBatch:
 
     def targets(self) -> Padded:
         """The actions that say one reference in each episode that has begun."""
-        return Padded.from_numpy(*self.task.env.reference_actions(self._references), self.policy.device)
+        targets = Padded.from_numpy(*self.task.env.reference_actions(self._references), self.policy.device)
+        self._target_words = len(targets.flat)
+        return targets
+
+    def play(self, guide: Guide) -> Episodes:
+        guided = Guided(guide, len(self.examples), self.policy.device)
+        return play(self.task.envs, self.stepper, self.examples, guided, self.prompts)
+
+    def returns_of(self, texts: Padded) -> Tensor:
+        """What the env pays for saying these, (B,). Any actions after an episode's end are passed over."""
+        envs, returns, playing = self.task.envs, np.zeros(len(texts)), np.ones(len(texts), bool)
+        envs.reset(options={"examples": self.examples})
+        for ids in texts.ids.masked_fill(~texts.mask, self.policy.vocab.eos_id).T.numpy(force=True):
+            _, rewards, ended, _, _ = envs.step(ids)
+            returns += rewards * playing
+            playing &= ~ended
+        return torch.tensor(returns, dtype=torch.float32, device=texts.ids.device)
 
     def target_log_probs(self) -> Tensor:
         return self.teacher_forced.log_probs()
@@ -108,7 +130,7 @@ class EnvBatch:
     def finish(self) -> Metrics:
         used = vars(self)
         if "sampled" not in used:
-            return {"words": len(self.teacher_forced.features) if "teacher_forced" in used else 0}
+            return {"words": self._target_words}
         words = len(self.sampled.completions.flat)
         metrics = describe([self.sampled], self.policy.vocab) | {"words": words}
         if "first_log_probs" in used:

@@ -1,7 +1,9 @@
 """Learning from episodes in a vector env, held near the prior by a KL penalty."""
 
 import math
+import zlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from textgym.agents.policies.tape import Tape
 from textgym.agents.rollouts import Envs, text_envs
 from textgym.agents.task import Metrics, Task, TrainingConfig
 from textgym.errors import InputError
+from textgym.rewards import Reward
 
 if TYPE_CHECKING:
     from textgym.agents.objectives import Objective
@@ -67,20 +70,28 @@ class EnvTask(Task):
         policy.follow(self.env.config.rules())
         self.prior = policy.frozen_copy()
 
-    def _check(self, objective: "Objective") -> None:
-        if not objective.acts and not self.env.examples.have_references:
-            raise InputError(f"{objective.name} needs references, and {self.env.examples.origin} has none.")
-        for term in self.env.reward if objective.acts else ():
-            if term.pay == "shaping" and term.gamma != objective.return_discount():
-                raise InputError(
-                    f"The reward {term.key!r} is shaped with gamma={term.gamma}, but {objective.name} discounts "
-                    f"by {objective.return_discount()}, which would change the best policy. Make them equal."
-                )
+    @cached_property
+    def is_banned(self) -> Tensor:
+        return ~torch.tensor(self.env.action_masks()[0])
 
-    def batch(self, policy: Policy, update: int) -> EnvBatch:
+    @cached_property
+    def ordinary_words(self) -> Tensor:
+        """The actions that are not banned, special or an ending."""
+        vocab, is_ordinary = self.vocab, ~self.is_banned
+        is_ordinary[[vocab.eos_id, vocab.unk_id, *vocab.ids_saying(self.env.config.stop_words)]] = False
+        is_ordinary[vocab.first_copy_id :] &= not vocab.actions_are_words
+        return is_ordinary.nonzero()[:, 0]
+
+    def _check(self, objective: "Objective") -> None:
+        if (objective.needs_references or not objective.acts) and not self.env.examples.have_references:
+            raise InputError(f"{objective.name} needs references, and {self.env.examples.origin} has none.")
+        if objective.acts:
+            check_shaping(self.env.reward, objective.name, objective.return_discount())
+
+    def batch(self, policy: Policy, update: int, progress: float = 0) -> EnvBatch:
         share = distributed.share_of(self.config.batch_size)
         examples, references = (np.repeat(each, self.samples_per_prompt)[share] for each in self._order[update])
-        return EnvBatch(self, policy, examples, references, update)
+        return EnvBatch(self, policy, examples, references, update, progress)
 
     def steer(self, kl: float) -> None:
         """Raise the cost of KL while it is above its target, and lower it while below (Ziegler et al. 2019)."""
@@ -104,5 +115,19 @@ class EnvTask(Task):
         played = PlayedSplit(policy, self.env.config, self.config.decoding, count, self.config.seed)
         return [(output["prompt"], output["text"]) for output in played.outputs()]
 
+    def fingerprint(self) -> object:
+        examples, rules = self.env.examples, self.env.config.rules().model_dump(exclude={"abstractor"})
+        texts = [zlib.crc32(np.ascontiguousarray(each.values).data) for each in (examples.prompts, examples.references)]
+        return len(examples), texts, rules, self.env.reward.signature
+
     def recipe_keys(self) -> dict[str, Any]:
         return {"env": self.env.config.to_yaml()}
+
+
+def check_shaping(reward: Reward, learner: str, discount: float) -> None:
+    for term in reward:
+        if term.pay == "shaping" and term.gamma != discount:
+            raise InputError(
+                f"The reward {term.key!r} is shaped with gamma={term.gamma}, but {learner} discounts "
+                f"by {discount}, which would change the best policy. Make them equal."
+            )

@@ -1,6 +1,7 @@
 """Measure a policy on a split of an env."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from textgym.compiled import Array
 from textgym.data.corpus import load_corpus
 from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.envs import EnvConfig, TextVectorEnv
+from textgym.envs.view import CoreView
 from textgym.errors import InputError
 from textgym.rewards import Validity, report, score
-from textgym.rewards.reports import FAMILIES, REPORTED_WITH
+from textgym.rewards.reports import FAMILIES, REPORTED_WITH, example_statistics
+from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
-from textgym.text.tokens import TokenVocabulary
 from textgym.text.writing import Writer
 
 EPISODES_WITHOUT_REFERENCES = 5000
@@ -47,7 +49,7 @@ def evaluate_policy(
     return played.statistics(prior) | played.corpus_scores()
 
 
-def check_fit(policy: Policy, envs: TextVectorEnv) -> None:
+def check_fit(policy: Policy, envs: CoreView) -> None:
     if policy.vocab != envs.vocab:
         raise InputError(
             f"The policy has {policy.vocab} and the env {envs.vocab}. "
@@ -114,16 +116,30 @@ class PlayedSplit:
         """Raw text is reported against the references as they were written; COCO's metrics always take tokens."""
         if not self.envs.examples.have_references:
             return {}
-        config, tokens = self.envs.config, self._written(readable=False)
-        vocab = load_corpus(config).word_vocab
-        texts = self._as_users_wrote() if vocab.readable else tokens
+        vocab, (texts, tokens) = load_corpus(self.envs.config).word_vocab, self._reported
         on_tokens = [family for family in families if family in _ON_TOKENS]
         scores = report(*texts, [each for each in families if each not in on_tokens], tokenized=not vocab.readable)
         if vocab.lowercase:  # both sides were lower-cased before sacrebleu saw them
             scores |= {
                 key: text.replace("case:mixed", "case:lc") for key, text in scores.items() if isinstance(text, str)
             }
-        return scores | report(*(_without_punctuation(tokens) if config.has_images else tokens), on_tokens)
+        return scores | report(*tokens, on_tokens)
+
+    def by_example(self, name: str) -> Array:
+        """Each episode's part in a score, from which `corpus_value` gives that of any resample: (N, statistics)."""
+        if name == "reward":
+            return torch.cat([episodes.rewards.sum(1, keepdim=True) for episodes in self.batches]).numpy(force=True)
+        if not self.envs.examples.have_references:
+            raise InputError(f"{name} needs references, and {self.envs.examples.origin} has none.")
+        tokenized = not load_corpus(self.envs.config).word_vocab.readable
+        return example_statistics(name, *self._reported[name in _ON_TOKENS], tokenized=tokenized)
+
+    @cached_property
+    def _reported(self) -> tuple[Texts, Texts]:
+        """For most metrics, and for those that take tokens."""
+        config, tokens = self.envs.config, self._written(readable=False)
+        texts = self._as_users_wrote() if load_corpus(config).word_vocab.readable else tokens
+        return texts, _without_punctuation(tokens) if config.has_images else tokens
 
     def _written(self, readable: bool) -> Texts:
         examples, tokens = self.envs.examples, [*self.envs.examples.lexicon.words]
@@ -136,9 +152,9 @@ class PlayedSplit:
     def _as_users_wrote(self) -> Texts:
         corpus, (hypotheses, references) = load_corpus(self.envs.config), self._written(readable=True)
         cased = str.lower if corpus.word_vocab.lowercase else str
-        if isinstance(self.envs.vocab, TokenVocabulary):
+        if isinstance(self.envs.vocab, PieceVocabulary):
             hypotheses = [cased(text) for episodes in self.batches for text in episodes.texts]
-        if originals := corpus.original_references(self.envs.config.split):
+        if not self.envs.config.aligned and (originals := corpus.original_references(self.envs.config.split)):
             references = [list(map(cased, originals[index])) for index in self.indices]
         return hypotheses, references
 

@@ -1,5 +1,6 @@
 """Keep a language model's state in step with episodes that someone else plays."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from textgym.agents.policies.base import State
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.storage import load_policy
 from textgym.compiled import Array
+from textgym.envs.view import CoreView
 from textgym.errors import InputError
 
 
@@ -23,10 +25,23 @@ def language_model(prior: Policy | str | Path, env: Any = None) -> LstmPolicy:
     if not isinstance(policy, LstmPolicy):
         raise InputError(f"The prior must be an LSTM language model, such as wikitext2, not a {policy.config.name}.")
     if env is not None:
-        check_fit(policy, env.unwrapped)
-        policy = policy.frozen_copy()
-        policy.follow(env.unwrapped.config.rules())
+        check_fit(policy, text_env_of(env))
+        policy = copy.deepcopy(policy)
+        policy.follow(text_env_of(env).config.rules())
     return policy
+
+
+def text_env_of(env: Any) -> CoreView:
+    """The textgym env within any wrappers, of Gymnasium or of Stable-Baselines3."""
+    inner = env.get_attr("unwrapped", 0)[0] if hasattr(env, "env_method") else getattr(env, "unwrapped", None)
+    if not isinstance(inner, CoreView):
+        raise InputError(f"Expected a textgym env, as from gym.make, not {env!r:.60}.")
+    return inner
+
+
+def check_actions(actions: Array, rows: int, choices: int) -> None:
+    if actions.shape != (rows,) or actions.dtype.kind not in "iu" or not 0 <= actions.min() <= actions.max() < choices:
+        raise InputError(f"Expected {rows} actions from 0 to {choices - 1}, not {actions!r:.60}.")
 
 
 class Follower:
@@ -74,8 +89,8 @@ class Observer:
         """After one observation, or a batch of them."""
         prompts, prefixes = (np.array(observation[key], np.int64, ndmin=2) for key in ("prompt", "prefix"))
         lengths, wanted = (np.array(observation[f"{key}_length"], np.int64).ravel() for key in ("prompt", "prefix"))
-        if max(prompts.max(), prefixes.max()) > self._policy.vocab.pad_id:
-            raise InputError(f"The observation is not in the prior's {self._policy.vocab}.")
+        if max(prompts.max(), prefixes.max()) > self._policy.vocab.pad_id or min(prompts.min(), prefixes.min()) < 0:
+            raise InputError(f"The observation is not in the prior's {self._policy.vocab}. It must not be normalised.")
         if self._seen and (self._seen[1].shape, self._seen[2].shape) == (prompts.shape, prefixes.shape):
             follower, old_prompts, old_prefixes, read = self._seen
             unread = np.arange(prefixes.shape[1]) >= read[:, None]

@@ -19,6 +19,7 @@ from textgym.registration import built_in_recipes
 from textgym.settings import read_yaml
 
 DEFAULT_RECIPE = "sentence-completion"
+_DEEPEST_BASE = 8
 
 
 class Recipe(TrainingConfig):
@@ -73,8 +74,8 @@ class Recipe(TrainingConfig):
         return [_objective_class(name)(**(settings or {})) for name, settings in self.objectives.items()]
 
 
-def read_recipe(recipe: str | Path) -> dict[str, Any]:
-    """The keys of a built-in recipe or of a YAML file."""
+def read_recipe(recipe: str | Path, base: str | None = None, *, depth: int = 0) -> dict[str, Any]:
+    """The keys of a built-in recipe or of a YAML file. With a `base`, they are overrides of that recipe."""
     path = built_in_recipes().get(str(recipe), Path(recipe))
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a recipe. To continue the run in it: --out {path} --resume")
@@ -82,10 +83,23 @@ def read_recipe(recipe: str | Path) -> dict[str, Any]:
         raise InputError(f"{unknown('recipe', str(recipe), built_in_recipes())} Or give a YAML file.")
     keys = {"name": path.stem, **read_yaml(path)}
     try:
+        if base and "base" not in keys:
+            raise InputError("base: This recipe is whole, and builds on no other.")
+        if depth > _DEEPEST_BASE:
+            raise InputError("base: The recipes build on each other in a circle.")
+        if own := keys.pop("base", None):
+            beside = path.parent / str(own)
+            keys = with_overrides(read_recipe(base or (beside if beside.is_file() else own), depth=depth + 1), keys)
         Recipe(**with_overrides(keys, {}))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return keys
+
+
+def recipe_with(recipe: str | Path, overrides: Mapping[str, Any]) -> Recipe:
+    keys = read_recipe(recipe, overrides.get("base"))
+    others = {key: value for key, value in overrides.items() if key != "base"}
+    return Recipe(**with_overrides(keys, others) | {"started_with": overrides})
 
 
 def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,6 +109,10 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
         keys.pop("target_kl", None)
     if any(key.rpartition(".")[2] in ("temperature", "top_k", "top_p") for key in overrides):
         keys.pop("decoding", None)
+    if "lora" in overrides and not (
+        hub_name(start := overrides.get("policy", keys.get("policy"))) or names_pretrained(start)
+    ):
+        raise InputError("lora adds adapters to a transformer that is given by name, as in policy=hf:NAME.")
     for dotted, value in {"env": keys.get("env"), "policy": keys.get("policy"), **overrides}.items():
         path = dotted.split(".")
         if path == ["policy"] and hub_name(value):

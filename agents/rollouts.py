@@ -8,7 +8,7 @@ import torch
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 
-from textgym.agents.decoding import Choose, Ends, unroll
+from textgym.agents.decoding import Choose, Ends, Guided, unroll
 from textgym.agents.policies.base import Stepper
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.compiled import Array
@@ -55,7 +55,8 @@ def play(envs: Envs, stepper: Stepper, examples: Array, choose: Choose, prompts:
     else:
         envs.reset(options={"examples": examples})
     max_length = text_envs(envs).config.max_length
-    return _episodes(envs, prompts, lambda step: unroll(stepper, prompts, choose, step, max_length))
+    watched = choose.watching if isinstance(choose, Guided) else lambda step: step
+    return _episodes(envs, prompts, lambda step: unroll(stepper, prompts, choose, watched(step), max_length))
 
 
 def replay(envs: Envs, prompts: Padded, completions: Padded) -> Episodes:

@@ -16,7 +16,7 @@ from textgym.agents.recipes import Recipe, with_overrides
 from textgym.agents.run_folder import RunFolder
 from textgym.agents.task import Metrics
 from textgym.agents.trainer import Trainer
-from textgym.data.run_files import CONFIG_FILE, PRETRAINED_FOLDER
+from textgym.data.run_files import CONFIG_FILE, PRETRAINED_FOLDER, PRIOR_FILE
 from textgym.errors import InputError
 from textgym.settings import read_yaml
 
@@ -124,6 +124,10 @@ def resumed_runs(path: Path, overrides: Mapping[str, Any]) -> Iterator[Run]:
     """The stages that are left. While a run pretrains, its config is the whole recipe."""
     if not (path / CONFIG_FILE).is_file():
         raise InputError(f"There is no run to resume in {path}: it has no {CONFIG_FILE}.")
+    if (path / PRIOR_FILE).exists():
+        raise InputError(
+            f"Another library trained {path}. To train on from its weights, start a run with policy={path}"
+        )
     saved, inner = read_yaml(path / CONFIG_FILE), path / PRETRAINED_FOLDER
     repeated = (saved.get("started_with") or {}).items()
     overrides = {key: value for key, value in overrides.items() if (key, value) not in list(repeated)}
@@ -152,10 +156,11 @@ def _checked_trainer(recipe: Recipe) -> Trainer:
 
 def _check_same_everywhere(total: int, trainer: Trainer) -> None:
     """Also gives every process the first one's weights, which another processor might have drawn differently."""
+    if distributed.size == 1:
+        return
     task = trainer.task
     settings = total, trainer.config.model_dump(exclude={"device"}), trainer.objectives, task.vocab.digest
-    described = repr((settings, task.updates_per_epoch, isinstance(task, EnvTask) and task.env.reward.signature))
-    if len(set(distributed.gathered(described))) > 1:
+    if len(set(distributed.gathered(repr((settings, task.fingerprint()))))) > 1:
         raise InputError(
             "The processes differ in their settings or data. Give every machine the same command and files."
         )
@@ -164,11 +169,19 @@ def _check_same_everywhere(total: int, trainer: Trainer) -> None:
 
 
 def _check_unchanged(saved: Mapping[str, Any], now: Mapping[str, Any], path: Path) -> None:
-    if changed := [key for key in saved if key not in _MAY_CHANGE_ON_RESUME and now.get(key) != saved[key]]:
+    if changed := [key for key in saved if key not in _MAY_CHANGE_ON_RESUME and not _holds(now.get(key), saved[key])]:
         raise InputError(
             f"{changed[0]} differs from the run's own setting in {path / CONFIG_FILE}. "
             f"For other settings, start a new run; policy={path} starts it from this one's saved weights."
         )
+
+
+def _holds(now: Any, saved: Any) -> bool:
+    """Whether a setting is as it was saved. A saved section lacks the keys that later versions have added."""
+    if isinstance(now, Mapping) and isinstance(saved, Mapping):
+        added = (now[key] for key in now.keys() - saved.keys())
+        return not any(added) and all(_holds(now.get(key), saved[key]) for key in saved)
+    return bool(now == saved)
 
 
 def _config(recipe: Recipe, trainer: Trainer) -> dict[str, Any]:

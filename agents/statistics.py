@@ -10,7 +10,6 @@ from textgym.compiled import Array
 from textgym.text.ragged import Ragged, offsets_of
 from textgym.text.rules import SENTENCE_STOPS
 from textgym.text.tokenizing import split_chunk, tokenize
-from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
 
 _DANGLING = {"a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for", "from", "by"}
@@ -18,7 +17,7 @@ _DANGLING = {"a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for
 
 def words_of(batches: Sequence[Episodes], vocab: Vocabulary) -> tuple[Ragged, list[str]]:
     """The completions without their end tokens, and the words that their ids stand for."""
-    if isinstance(vocab, TokenVocabulary):
+    if not vocab.actions_are_words:
         return tokenize([text for episodes in batches for text in episodes.texts], split_chunk)
     actions = Ragged.join([episodes.completions.ragged() for episodes in batches])
     is_word = actions.values != vocab.eos_id

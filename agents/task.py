@@ -95,7 +95,7 @@ class Task(nn.Module, ABC):
         """Check that these can learn here, and get ready for them."""
 
     @abstractmethod
-    def batch(self, policy: Policy, update: int) -> Batch: ...
+    def batch(self, policy: Policy, update: int, progress: float = 0) -> Batch: ...
 
     @abstractmethod
     def validate(self, policy: Policy) -> tuple[float, Metrics]:
@@ -104,6 +104,10 @@ class Task(nn.Module, ABC):
     @abstractmethod
     def samples(self, policy: Policy, count: int) -> list[tuple[str, str]]:
         """Prompts and completions that show what the policy has learned."""
+
+    @abstractmethod
+    def fingerprint(self) -> object:
+        """Equal on two machines whose data and rules are equal, wherever their files lie."""
 
     @abstractmethod
     def recipe_keys(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Language modelling on running text, by truncated back-propagation through time."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,7 +46,7 @@ class TextTask(Task):
         self._stream("train")
         self.register_buffer("carried", torch.stack(_language_model(policy).blank_state(self.rows)))
 
-    def batch(self, policy: Policy, update: int) -> "TextBatch":
+    def batch(self, policy: Policy, update: int, progress: float = 0) -> "TextBatch":
         stream, window = self.streams["train"], self.text.window
         epoch, step = divmod(update, self.updates_per_epoch)
         shift = np.random.default_rng([self.seed, epoch]).integers(len(stream))
@@ -75,6 +76,9 @@ class TextTask(Task):
         common = (word for word in self.vocab.words if word.isalpha() and (word.istitle() or self.vocab.lowercase))
         prompts = [next(common, "") for _ in range(count)]
         return list(zip(prompts, policy.generate(prompts, seed=self.seed), strict=True))
+
+    def fingerprint(self) -> object:
+        return zlib.crc32(self.streams["train"].tobytes()), self.text.window
 
     def recipe_keys(self) -> dict[str, Any]:
         return {"text": self.text.model_dump(mode="json", exclude={"data"}) | {"data": portable(self.text.data)}}

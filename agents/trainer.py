@@ -34,8 +34,7 @@ class Trainer:
         task.prepare(policy, objectives)
         with seeded(config.seed, policy.device):
             self.heads = nn.ModuleList(objective.make_head(policy) for objective in objectives).to(policy.device)
-        word_biases = list(policy.words.biases)
-        others = [p for p in policy.parameters() if p.requires_grad and all(p is not bias for bias in word_biases)]
+        word_biases, others = policy.biases_and_others()
         groups: list[dict[str, Any]] = [
             {"params": [p for p in others if p.dim() > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in others if p.dim() <= 1]},
@@ -107,8 +106,9 @@ class Trainer:
         for group, rate in zip(self.optimizer.param_groups, rates, strict=False):  # the heads' rate is constant
             group["lr"] = rate * value_at(config.lr_schedule, progress)
         metrics: Metrics = {"update": self.updates + 1}
-        with seeded([config.seed, self.updates, *[distributed.rank] * bool(distributed.rank)], device):
-            batch = self.task.batch(self.policy, self.updates)
+        own_seed = [distributed.rank] if distributed.rank else []  # the first process draws as a lone one does
+        with seeded([config.seed, self.updates, *own_seed], device):
+            batch = self.task.batch(self.policy, self.updates, progress)
             weights = [value_at(objective.weight, progress) for objective in self.objectives]
             steps = [
                 objective.steps_per_batch() * bool(weight)

@@ -44,7 +44,7 @@ def test_fluency_with_entropy_is_the_kl_penalty(prior, mode):
         envs.unwrapped.gains([3, 9000])
         observations, rewards, _, _, info = envs.step(actions)
         assert rewards == pytest.approx(expected * info["_rewards"], abs=1e-3)
-        assert penalties == pytest.approx(0.5 * (expected - own), abs=1e-3)
+        assert penalties == pytest.approx(0.5 * (expected - own) * info["_rewards"], abs=1e-3)
 
 
 def test_fluency_scores_texts_as_the_env_does_and_charges_for_unknown_words():
@@ -71,6 +71,12 @@ def test_top_k_offers_the_priors_likeliest_words(prior):
         chosen = log_probs(prior, observations, observations["candidates"][:, step % 5])
         assert observations["log_probs"][:, step % 5] == pytest.approx(chosen, abs=1e-3)
         observations = envs.step(np.full(3, step % 5))[0]
+
+
+def test_a_wrappers_bans_leave_the_callers_prior_alone():
+    own = load_policy("wikitext2").requires_grad_(False)
+    TopK(gym.make(SENTENCES, banned=["the"]), prior=own)
+    assert own.generate("He went to", temperature=0)[0].startswith("the")
 
 
 def test_a_table_of_values_learns_over_the_top_k():

@@ -177,9 +177,9 @@ def test_every_built_in_recipe_trains_and_records_its_settings(cli, tmp_path, co
     small = ["data=pairs.csv", "pretrain.updates=1", "width=16"] if "pretrain" in read_recipe(name) else []
     if name == "captioning":
         small += [f"{key}={value}" for key, value in photos.items()]
-    if name == "language-model":
+    if name in ("language-model", "character-model"):
         small = ["data=text.txt"]
-    if name == "continuation":
+    if name in ("continuation", "next-word"):
         corpus("wikitext2")
     if name == "transformer":
         request.getfixturevalue("hub")

@@ -20,7 +20,6 @@ from textgym import InputError
 from textgym.agents import OTRL, PPO, MaximumLikelihood, Reinforce, load_policy
 from textgym.agents.policies.padded import Padded
 from textgym.integrations import trl_reward
-from textgym.rewards.sentiment import _analyzer
 
 GPT, T5 = "distilbert/distilgpt2", "google-t5/t5-small"
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -116,7 +115,6 @@ def test_dense_rewards_sum_to_the_score_of_the_decoded_words(dense_env, pieces):
 
     words = " ".join(word for chunk in info["text"].split() for word in MosesTokenizer().tokenize(chunk, escape=False))
     expected = {name: textgym.score(name, [words], ["Yes , I don 't mind ."])[0] for name in DENSE[:-1]}
-    expected["sentiment"] = _analyzer().polarity_scores(info["text"])["compound"]
     assert {name: totals[name] for name in expected} == pytest.approx(expected, abs=1e-6)
     [final] = trl_reward({"name": "fluency"})([PAIRS[0]["prompt"]], [info["text"]])
     if info["ended_by"] == "end_token" and words.split()[-1:] != ["."]:
@@ -130,6 +128,7 @@ def test_a_token_env_keeps_the_gymnasium_contract_and_the_prompts_own_text():
     observation, _ = env.reset(options={"examples": 0})
     assert vocab.decode(observation["prompt"]) == "Say  yes:"
     assert [env.step(action)[1:3] for action in vocab.encode(' a\nb."')] == [(0, False)] * 3 + [(6, True)]
+    assert {*vocab.encode("\n"), *vocab.encode(").")} <= {*vocab.ids_saying(["\n", "."])}
     assert not env.unwrapped.action_masks()[vocab.encode("no") + vocab.encode(" no")].any()
 
     env = gym.make(
@@ -182,6 +181,11 @@ def test_the_classifier_and_bertscore_equal_their_libraries():
     texts = ["A wonderful film.", "", "It was dull, and far too long for me."]
     pipeline = transformers.pipeline("text-classification", SST2, top_k=None)
     expected = [next(each["score"] for each in labels if each["label"] == "NEGATIVE") for labels in pipeline(texts)]
+    expected[1] = 0
+    liked, hated = textgym.score(
+        {"name": "classifier", "with_prompt": True}, ["I love it!", "Awful!"], prompts=["On Monday " * 300] * 2
+    )
+    assert liked > hated
     assert textgym.score({"name": "classifier", "target": "negative"}, texts) == pytest.approx(expected, abs=1e-4)
 
     tokenizer, model = transformers.AutoTokenizer.from_pretrained(SST2), transformers.AutoModel.from_pretrained(SST2)

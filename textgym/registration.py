@@ -29,6 +29,10 @@ def built_in_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted((CONFIGS / "recipes").glob("*.yaml"))}
 
 
+def built_in_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((CONFIGS / "studies").glob("*.yaml"))}
+
+
 def register_built_in() -> None:
     for env_id in built_in_configs():
         register(env_id, env_id)

@@ -18,6 +18,8 @@ class Objective(Settings):
     name: ClassVar[str]
     acts: ClassVar[bool] = True
     """Whether it learns from episodes in an env."""
+    needs_references: ClassVar[bool] = False
+    """Whether it does even though it acts; one that does not act always does."""
 
     weight: Schedule = 1.0
 

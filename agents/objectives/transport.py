@@ -9,29 +9,56 @@ from torch.nn import functional
 
 from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
+from textgym.agents.policies.padded import Padded
 
 _SPARE_NOISE = 1 << 16
 
 
-class TransportObjective(Objective):
-    """The distance from the teacher-forced predictions' Gumbel-softmax embeddings to the reference's embeddings."""
-
-    name: ClassVar[str] = "transport"
+class IpotObjective(Objective):
     acts: ClassVar[bool] = False
 
     tau: float = Field(0.5, gt=0)
-    """The Gumbel-softmax's temperature."""
+    """The softmax's temperature."""
     beta: float = Field(0.5, ge=0.01)
     """IPOT's proximal weight: the smaller, the longer its steps."""
     iterations: int = Field(50, ge=1, le=10_000)
 
+    def distance(self, batch: EnvBatch, predicted: Tensor, texts: Padded, vectors: Tensor) -> Tensor:
+        """The mean distance from (N, H) teacher-forced predictions to the texts' vectors, without end tokens."""
+        targets, eos_id = batch.teacher_forced.completions, batch.policy.vocab.eos_id
+        is_word = targets.mask & (targets.ids != eos_id)
+        masks = is_word, is_word if texts is targets else texts.mask
+        spread = targets.spread(predicted.float()), texts.spread(vectors)  # (B, T, H)
+        return transport_distance(*spread, *masks, self.beta, self.iterations).mean()
+
+
+class TransportObjective(IpotObjective):
+    """The distance from the teacher-forced predictions' Gumbel-softmax embeddings to the reference's embeddings."""
+
+    name: ClassVar[str] = "transport"
+
     def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
         reading, words = batch.teacher_forced, batch.policy.words
-        targets = reading.completions
-        predicted = words.embed_mixtures(gumbel_softmax(reading.logits(), self.tau))  # (N, H)
-        is_word = targets.mask & (targets.ids != batch.policy.vocab.eos_id)
-        vectors = targets.spread(predicted.float()), targets.spread(words.embed(targets.flat))  # (B, T, H)
-        return transport_distance(*vectors, is_word, is_word, self.beta, self.iterations).mean()
+        predicted = words.embed_mixtures(gumbel_softmax(reading.logits(), self.tau))
+        return self.distance(batch, predicted, reading.completions, words.embed(reading.completions.flat))
+
+
+class Seq2SeqOt(IpotObjective):
+    """The distance from the predictions' softmax embeddings to the reference's and the source's (Chen et al. 2019)."""
+
+    name: ClassVar[str] = "seq2seq_ot"
+
+    tau: float = Field(1.0, gt=0)
+    soft_copy: float = Field(1.0, ge=0)
+    """The weight of the distance to the source."""
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        reading, policy, prompts = batch.teacher_forced, batch.policy, batch.shown_prompts()
+        predicted = policy.words.embed_mixtures((reading.logits() / self.tau).softmax(1))
+        loss = self.distance(batch, predicted, reading.completions, policy.words.embed(reading.completions.flat))
+        if self.soft_copy and len(prompts.flat):
+            loss = loss + self.soft_copy * self.distance(batch, predicted, prompts, policy.embed_prompts(prompts.flat))
+        return loss
 
 
 def gumbel_softmax(logits: Tensor, temperature: float) -> Tensor:

@@ -2,19 +2,23 @@
 
 from textgym.agents.policies.base import POLICIES, Policy, PolicyConfig
 from textgym.agents.policies.captioner import CaptionerConfig
+from textgym.agents.policies.extractor import ExtractorConfig
 from textgym.agents.policies.lstm import LstmConfig, LstmPolicy
 from textgym.agents.policies.pointer import PointerConfig
 from textgym.agents.policies.seq2seq import Seq2SeqConfig
+from textgym.agents.policies.summed import SummedConfig
 from textgym.agents.policies.transformer import TransformerConfig
 
 __all__ = [
     "POLICIES",
     "CaptionerConfig",
+    "ExtractorConfig",
     "LstmConfig",
     "LstmPolicy",
     "PointerConfig",
     "Policy",
     "PolicyConfig",
     "Seq2SeqConfig",
+    "SummedConfig",
     "TransformerConfig",
 ]

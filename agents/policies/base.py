@@ -3,7 +3,7 @@
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -50,6 +50,10 @@ class Stepper(ABC):
 
     def most_likely(self, state: State) -> Tensor:
         return self.log_probs(state).argmax(1)
+
+    def copy_only(self, selector: Callable[[Padded], Tensor], threshold: float) -> None:
+        """From now on, copy only the prompt's words whose logit from the selector has a probability above this."""
+        raise InputError("Content selection needs a policy that copies.")
 
     def coverage(self, state: State) -> Tensor:
         """The attention that each of the prompt's places has had so far, (B, S)."""
@@ -177,6 +181,15 @@ class Policy(nn.Module, ABC):
     def log_probs(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Tensor:
         """Each completion word's log-probability, (B, T), with zeros for padding."""
         return completions.spread(self.read(prompts, completions, dropout=dropout).log_probs())
+
+    def embed_prompts(self, ids: Tensor) -> Tensor:
+        """(N,) to (N, H)."""
+        return self.words.embed(ids)
+
+    def biases_and_others(self) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
+        """The weights that learn: the softmax's biases, which may have a rate of their own, and the rest."""
+        biases = list(self.words.biases)
+        return biases, [p for p in self.parameters() if p.requires_grad and all(p is not bias for bias in biases)]
 
     def frozen_copy(self) -> Self:
         """Weights that are already frozen are shared."""

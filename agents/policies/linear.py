@@ -68,7 +68,7 @@ class FastProducts(TorchFunctionMode):
             return linear(inputs, weight, bias)
         if id(stored) not in self._laid_out:
             self._laid_out[id(stored)] = FrozenLinear(weight, bias)
-        return self._laid_out[id(stored)](inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+        return torch.unflatten(self._laid_out[id(stored)](inputs.flatten(0, -2)), 0, inputs.shape[:-1])
 
 
 class _OneDnnLinear(torch.autograd.Function):

@@ -32,10 +32,12 @@ class Padded:
         return len(self.lengths)
 
     @cached_property
+    @torch.inference_mode(False)  # it is kept, and a backward pass may need it
     def mask(self) -> Tensor:
         return torch.arange(self.ids.shape[1], device=self.ids.device) < self.lengths[:, None]
 
     @cached_property
+    @torch.inference_mode(False)
     def flat(self) -> Tensor:
         """The N real ids, row after row."""
         return self.ids[self.mask]

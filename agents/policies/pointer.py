@@ -1,5 +1,6 @@
 """The pointer-generator (See et al. 2017): p(w) = g * p_vocabulary(w) + (1 - g) * the attention on w in the prompt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,7 @@ from textgym.agents.policies.attention import AttentionKind
 from textgym.agents.policies.attentive import AttentiveReading, AttentiveStepper, Memory
 from textgym.agents.policies.base import State, Stepper
 from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.selector import Selector
 from textgym.agents.policies.seq2seq import Seq2SeqConfig, Seq2SeqPolicy
 from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_chooser import draw
@@ -25,6 +27,8 @@ class PointerConfig(Seq2SeqConfig):
     name: Literal["pointer"] = "pointer"
     attention: AttentionKind = "additive"
     coverage: bool = True
+    selector: bool = False
+    """Add a content selector, which the `selection` objective trains."""
 
     def build(self, vocab: Vocabulary) -> "PointerPolicy":
         return PointerPolicy(self, vocab)
@@ -33,11 +37,12 @@ class PointerConfig(Seq2SeqConfig):
 class PointerPolicy(Seq2SeqPolicy):
     """A prompt's unknown words are shown as copy slots, which are actions too, so every word in it can be said."""
 
-    def __init__(self, config: Seq2SeqConfig, vocab: Vocabulary) -> None:
+    def __init__(self, config: PointerConfig, vocab: Vocabulary) -> None:
         if vocab.source:
             raise InputError("A pointer copies the prompt's words, so it needs shared_vocabulary=true.")
         super().__init__(config, vocab)
         self.switch = nn.Linear(2 * config.width, 1)
+        self.selector = Selector(len(vocab)) if config.selector else None
 
     def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
         """Attention is also copying, so a banned word gets none, nor does the `<eos>` after a prompt's words."""
@@ -86,6 +91,18 @@ class _PointerReading(AttentiveReading):
 
 class _PointerStepper(AttentiveStepper):
     _policy: PointerPolicy
+    _is_selected: Callable[[Padded], Tensor] | None = None
+
+    def copy_only(self, selector: Callable[[Padded], Tensor], threshold: float) -> None:
+        self._is_selected = lambda prompts: (selector(prompts).sigmoid() > threshold) & prompts.mask
+
+    def begin(self, prompts: Padded) -> State:
+        """The memory's id of a word that may not be copied is inverted. If none is selected, all may be."""
+        *state, ids = super().begin(prompts)
+        if self._is_selected:
+            selected = functional.pad(self._is_selected(prompts), (0, 1))
+            ids = torch.where(selected | ~selected.any(1, keepdim=True), ids, ~ids)
+        return *state, ids
 
     def log_probs(self, state: State) -> Tensor:
         return _mixture(self.words.log_probs(state[0]), *self._pointing(state)).log_()
@@ -102,4 +119,7 @@ class _PointerStepper(AttentiveStepper):
     def _pointing(self, state: State) -> tuple[Tensor, Tensor, Tensor]:
         progress, memory = self.parts(state)
         sources = memory.ids.repeat_interleave(len(progress.hidden) // len(memory.ids), 0)
-        return self._policy.generating(progress.features, progress.hidden), progress.attention, sources
+        attention = progress.attention
+        if self._is_selected:
+            attention = functional.normalize((attention + _TINY) * (sources >= 0), p=1, eps=_TINY)
+        return self._policy.generating(progress.features, progress.hidden), attention, sources.clamp_min(0)

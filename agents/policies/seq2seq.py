@@ -59,7 +59,7 @@ class Seq2SeqPolicy(AttentivePolicy):
         eos_id, lengths = self.vocab.for_prompts.eos_id, prompts.lengths
         ids = functional.pad(prompts.ids.masked_fill(~prompts.mask, eos_id), (0, 1), value=eos_id)  # (B, S)
         rows, places = (torch.arange(size, device=ids.device) for size in ids.shape)
-        vectors = locked_dropout(self._embed_source(ids.T.flatten()).unflatten(0, ids.T.shape), dropout)  # (S, B, H)
+        vectors = locked_dropout(self.embed_prompts(ids.T.flatten()).unflatten(0, ids.T.shape), dropout)  # (S, B, H)
         mirror = ((lengths - places[:, None]) % len(places) * len(rows) + rows).flatten()
 
         def reversed_rows(steps: Tensor) -> Tensor:
@@ -88,5 +88,5 @@ class Seq2SeqPolicy(AttentivePolicy):
 
         return step
 
-    def _embed_source(self, ids: Tensor) -> Tensor:
+    def embed_prompts(self, ids: Tensor) -> Tensor:
         return self.embed(ids) if self.source_table is None else INPUT_GAIN * self.source_table.index_select(0, ids)

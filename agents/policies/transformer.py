@@ -22,7 +22,7 @@ from textgym.errors import InputError, require
 from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
 
-_FULL_LR = 1e-5
+_FULL_LR, _LORA_LR = 1e-5, 3e-4
 
 
 class TransformerConfig(PolicyConfig):
@@ -73,7 +73,7 @@ class TransformerPolicy(Policy):
         super().__init__(config, vocab)
         self.continues = not model.config.is_encoder_decoder
         self.rules = self.rules.model_copy(update={"stop_words": ()})
-        self.usual_lr = None if config.lora else _FULL_LR
+        self.usual_lr = _LORA_LR if config.lora else _FULL_LR
         self.cache_keyword = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
         self.words = _Tokens(model, len(vocab))
         self.model: Any = _with_adapters(model, config.lora) if config.lora else model
@@ -207,13 +207,14 @@ class _CachedStepper(Stepper):
         return self._decoded(start, sources.mask, encoded, ())
 
     def advance(self, state: State, ids: Tensor) -> State:
-        mask = state[2]
+        mask, rest = state[2], state[3:]
         if self._policy.continues:
             return self._continued(
-                ids[:, None], functional.pad(mask, (0, 1), value=True), mask.sum(1, keepdim=True), state[3:]
+                ids[:, None], functional.pad(mask, (0, 1), value=True), mask.sum(1, keepdim=True), rest
             )
-        self._policy.check_length(state[4].shape[2] + 1)
-        return self._decoded(ids, mask, state[3], state[4:])
+        encoded, cached = rest[0], rest[1:]
+        self._policy.check_length(cached[0].shape[2] + 1)
+        return self._decoded(ids, mask, encoded, cached)
 
     def log_probs(self, state: State) -> Tensor:
         return state[1].float().log_softmax(1)

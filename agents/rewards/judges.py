@@ -40,10 +40,15 @@ class Classifier(Term):
 
         def score(due: Array, known: Array, scores: Array) -> None:
             rows, texts = np.flatnonzero(due).tolist(), batch.ordinary_texts(due)
+            empty = [row for row, text in zip(rows, texts, strict=True) if not text.strip()]
             if self.with_prompt:
-                texts = [f"{batch.ordinary_example(row).prompt} {text}" for row, text in zip(rows, texts, strict=True)]
+                prompts = (batch.ordinary_example(row).prompt for row in rows)
+                texts = [f"{prompt.rstrip()} {text.lstrip()}" for prompt, text in zip(prompts, texts, strict=True)]
+            tokenizer.truncation_side = "left" if self.with_prompt else "right"  # the completion stays
             for chosen, _, output in _passes(tokenizer, model, texts):
                 scores[np.take(rows, chosen)] = verdict(output.logits.double()).numpy(force=True)
+            if len(model.config.id2label) > 1:  # or else saying nothing would earn a guess
+                scores[empty] = 0
 
         return score
 
@@ -71,6 +76,8 @@ class BertScore(Term):
 
     def scorer(self, batch: Batch) -> Scorer:
         tokenizer, model = _loaded(self.model, "AutoModel")
+        if model.config.is_encoder_decoder:
+            raise InputError(f"bertscore needs a text encoder, such as BERT, and {self.model} also has a decoder.")
         if not -(layers := model.config.num_hidden_layers) - 1 <= self.layer <= layers:
             raise InputError(f"layer: {self.model} has only {layers}.")
 
@@ -83,7 +90,9 @@ class BertScore(Term):
                 for index, state, real, special in zip(chosen, states, *inputs, strict=True):
                     vectors[texts[index]] = state[real], ~special[real]
             for row, text, group in zip(rows, said, groups, strict=True):
-                scores[row] = max(greedy_f1(*vectors[text], *vectors[reference]) for reference in group)
+                scores[row] = (
+                    max(greedy_f1(*vectors[text], *vectors[reference]) for reference in group) if text.strip() else 0
+                )
 
         return score
 
@@ -110,7 +119,7 @@ def _passes(
     order, most = np.argsort([len(text) for text in texts]), min(tokenizer.model_max_length, _MOST_TOKENS)
     at_once = _TEXTS_AT_ONCE if tokenizer.pad_token else 1
     for chosen in (order[start : start + at_once] for start in range(0, len(order), at_once)):
-        shown = [texts[index].strip() for index in chosen]
+        shown = [texts[index].strip() or tokenizer.eos_token or "" for index in chosen]
         options = {"padding": at_once > 1, "truncation": True, "max_length": most, "return_special_tokens_mask": True}
         inputs = tokenizer(shown, return_tensors="pt", **options).to(model.device)
         masks = inputs["attention_mask"].bool(), inputs.pop("special_tokens_mask").bool()

@@ -8,6 +8,7 @@ import warnings
 import typer
 
 from textgym.cli.audit import audit
+from textgym.cli.compare import compare
 from textgym.cli.evaluate import evaluate
 from textgym.cli.generate import generate
 from textgym.cli.lab import lab
@@ -28,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("list")(list_all)
-for command in (train, generate, evaluate, score, plot, prepare, lab, play, audit):
+for command in (train, generate, evaluate, score, compare, plot, prepare, lab, play, audit):
     app.command()(command)
 
 

@@ -3,11 +3,11 @@
 import inspect
 
 from textgym.cli.output import say, say_columns
-from textgym.registration import built_in_configs, built_in_recipes
+from textgym.registration import built_in_configs, built_in_recipes, built_in_studies
 
 
 def list_all() -> None:
-    """Show the envs, rewards, recipes and data sets."""
+    """Show the envs, rewards, recipes, studies and data sets."""
     from textgym.data.corpus import BUILT_IN_DATA
     from textgym.data.named import NAMED_SETS
     from textgym.rewards.term import term_class, term_names
@@ -17,6 +17,7 @@ def list_all() -> None:
         "Envs": {name: read_yaml(path)["description"] for name, path in built_in_configs().items()},
         "Rewards": {name: (inspect.getdoc(term_class(name)) or "").partition("\n")[0] for name in term_names()},
         "Recipes": {name: read_yaml(path)["description"] for name, path in built_in_recipes().items()},
+        "Studies": {name: read_yaml(path)["description"] for name, path in built_in_studies().items()},
         "Data sets": BUILT_IN_DATA | {name: named.description for name, named in NAMED_SETS.items()},
     }
     for title, entries in sections.items():

@@ -40,7 +40,7 @@ def train(
 ) -> None:
     """Train a policy. With no arguments, teach the built-in prior to write real words."""
     from textgym.agents import distributed
-    from textgym.agents.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
+    from textgym.agents.recipes import DEFAULT_RECIPE, read_recipe, recipe_with
     from textgym.agents.runs import new_runs, resumed_runs
 
     arguments = list(arguments or ())
@@ -55,7 +55,7 @@ def train(
         if resume:
             runs = resumed_runs(folder, ({"name": keys["name"]} if named else {}) | overrides)
         else:
-            runs = new_runs(Recipe(**with_overrides(keys, overrides) | {"started_with": overrides}), folder)
+            runs = new_runs(recipe_with(named or DEFAULT_RECIPE, overrides), folder)
         _train_stages(runs, folder, quiet=distributed.rank > 0)
 
 

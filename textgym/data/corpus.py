@@ -1,6 +1,7 @@
 """A task's data: its splits, vocabulary and lexicon, loaded once however many envs use them."""
 
 import os
+import string
 import weakref
 from collections import deque
 from collections.abc import Hashable, Mapping
@@ -18,11 +19,13 @@ from textgym.data.saved_policies import ASSETS, vocabulary_of
 from textgym.data.sources import Source, reading_defaults, resolve, split_name, with_held_out
 from textgym.data.tokenized import Tokenized, cut_sentences, tokenize_source
 from textgym.errors import InputError
+from textgym.text.characters import CharacterVocabulary
 from textgym.text.lexicon import Lexicon
+from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
 from textgym.text.rules import PromptWindow
+from textgym.text.sentences import SentenceVocabulary
 from textgym.text.tokenizing import chunk_splitter, tokenize
-from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
 
 BUILT_IN_DATA = {
@@ -53,6 +56,12 @@ class DataConfig(ImageConfig, PromptWindow):
     """Whether prompts and references have one vocabulary. Two languages are better off with two."""
     copying: bool = False
     """Add actions that say the prompt's unknown words. A policy's vocabulary brings its own, or none."""
+    characters: bool = False
+    """Actions are characters: those of a character-level policy's vocabulary, or else printable ASCII."""
+    sentences: int | None = Field(None, ge=1, le=1000)
+    """Actions pick among this many of the prompt's first sentences."""
+    aligned: bool = False
+    """Make each sentence of a reference an example, whose prompt is the sentence that it is most like."""
     opening: int | None = Field(None, ge=0)
     """Cut text that has no references into sentences: this many words as the prompt, the rest as reference."""
 
@@ -60,6 +69,10 @@ class DataConfig(ImageConfig, PromptWindow):
     def _copies_own_words(self) -> Self:
         if self.copying and (not self.shared_vocabulary or self.has_images):
             raise InputError("copying needs text prompts and shared_vocabulary=true.")
+        if self.sentences and (self.copying or self.characters or self.has_images or self.keep == "last"):
+            raise InputError(
+                "sentences needs text prompts and keep=first, and goes with neither copying nor characters."
+            )
         return self
 
 
@@ -75,6 +88,7 @@ class _Reading:
     opening: int | None
     shared_vocabulary: bool
     copy_slots: int
+    sentences: int | None
 
 
 class Corpus:
@@ -103,6 +117,8 @@ class Corpus:
 
         if self.sources["train"].captions:
             return of(train.references)
+        if reading.sentences:
+            return SentenceVocabulary(reading.sentences, of(train.prompts, train.references))
         if reading.shared_vocabulary:
             return of(train.prompts, train.references, copy_slots=reading.copy_slots)
         return of(train.references, source=of(train.prompts))
@@ -110,7 +126,7 @@ class Corpus:
     @cached_property
     def word_vocab(self) -> Vocabulary:
         """That which cuts text into the words that rewards judge."""
-        return self.vocab
+        return self.vocab.source if isinstance(self.vocab, SentenceVocabulary) else self.vocab
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -152,9 +168,11 @@ class Corpus:
     def _tokenize(self, split: str) -> Tokenized:
         reading, source = self._reading, self.sources[split]
         if reading.vocab is not None and not reading.tokenized:
-            texts = tokenize_source(source, reading.vocab.split_chunk, (reading.vocab.digest, reading.vocab.lowercase))
+            texts = tokenize_source(
+                source, self.word_vocab.split_chunk, (reading.vocab.digest, self.word_vocab.lowercase)
+            )
         else:
-            style = reading.tokenized, (reading.vocab or reading).lowercase
+            style = reading.tokenized, (self.word_vocab if reading.vocab else reading).lowercase
             texts = tokenize_source(source, chunk_splitter(*style), style)
         if reading.opening is not None and not len(texts.references):
             texts, self.left_out[str(source)] = cut_sentences(texts, reading.opening)
@@ -164,9 +182,9 @@ class Corpus:
 
 
 class TokenCorpus(Corpus):
-    """For a tokenizer's tokens as actions. It reads and writes ordinary text, so tokenised data is made that first."""
+    """For tokens or characters as actions. It reads and writes ordinary text, so tokenised data is made that first."""
 
-    def __init__(self, sources: Mapping[str, Source], reading: _Reading, vocab: TokenVocabulary) -> None:
+    def __init__(self, sources: Mapping[str, Source], reading: _Reading, vocab: PieceVocabulary) -> None:
         super().__init__(sources, replace(reading, vocab=None))
         self.vocab, self.word_vocab = vocab, Vocabulary([], readable=True, lowercase=reading.lowercase)
 
@@ -197,11 +215,13 @@ def load_corpus(config: DataConfig) -> Corpus:
         sources = {split: replace(source, running_text=True) for split, source in sources.items()}
     copy_slots = config.max_prompt_length if config.copying else 0
     vocab = _given_vocabulary(config.vocabulary, copy_slots)
+    if config.characters and not isinstance(vocab, CharacterVocabulary):
+        vocab = CharacterVocabulary(string.ascii_letters + string.digits + string.punctuation)
     as_set = config.model_dump(include={field.name for field in fields(_Reading)})
     reading = _Reading(vocab=vocab, copy_slots=copy_slots, **as_set)
     style = vocab and (vocab.readable, vocab.lowercase)
     key = (reading, style, *((split, source.paths, source.fingerprint) for split, source in sources.items()))
-    made = TokenCorpus(sources, reading, vocab) if isinstance(vocab, TokenVocabulary) else Corpus(sources, reading)
+    made = TokenCorpus(sources, reading, vocab) if isinstance(vocab, PieceVocabulary) else Corpus(sources, reading)
     corpus = _in_use.setdefault(key, made)
     if corpus not in _recent:
         _recent.append(corpus)

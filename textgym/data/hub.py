@@ -16,7 +16,7 @@ def hub_name(policy: object) -> str | None:
 
 
 def found_from_anywhere(name: str) -> str:
-    folder = Path(name).expanduser()
+    folder = Path(name := name.removeprefix(HUB_PREFIX)).expanduser()
     return str(folder.resolve()) if folder.is_dir() else name
 
 

@@ -12,8 +12,11 @@ from textgym.data.sources import Source, reading_defaults, resolve
 from textgym.data.tables import COLUMNS_ADVICE
 from textgym.errors import InputError
 from textgym.settings import Settings
+from textgym.text.characters import CharacterVocabulary
+from textgym.text.ragged import Ragged
 from textgym.text.tokenizing import ChunkSplitter, chunk_splitter, tokenize
 from textgym.text.vocabulary import EOS, Vocabulary
+from textgym.text.writing import Writer
 
 _FEWEST_WORDS = 100
 
@@ -30,6 +33,8 @@ class TextConfig(Settings):
     tokenized: bool = False
     """Whether the text is already cut into words."""
     lowercase: bool = False
+    characters: bool = False
+    """Model characters, not words."""
     min_count: int = Field(2, ge=1)
     """Rarer words become `<unk>`."""
     vocab_size: int | None = Field(None, ge=3)
@@ -41,8 +46,15 @@ def load_streams(config: TextConfig, vocab: Vocabulary | None) -> tuple[dict[str
     """Each split's ids, `<eos>` after every line; and the vocabulary, built from the training text if not given."""
     config = config.model_copy(update=reading_defaults(config))
     sources = resolve(config.data, Columns(prompt=config.column), None)
-    split = vocab.split_chunk if vocab else chunk_splitter(config.tokenized, config.lowercase)
-    streams = {name: _stream(source, split) for name, source in sources.items()}
+    if config.characters or isinstance(vocab, CharacterVocabulary):
+        split = chunk_splitter(True, config.lowercase)
+        lines = {name: _lines(*_stream(source, split), config.tokenized) for name, source in sources.items()}
+        alphabet = vocab if isinstance(vocab, CharacterVocabulary) else CharacterVocabulary.of(lines.get("train", ()))
+        streams = {name: _ended(alphabet.encode_all(texts), alphabet.words) for name, texts in lines.items()}
+        vocab = vocab or alphabet
+    else:
+        split = vocab.split_chunk if vocab else chunk_splitter(config.tokenized, config.lowercase)
+        streams = {name: _stream(source, split) for name, source in sources.items()}
     if config.held_out and "train" in streams and "valid" not in streams:
         ids, words = streams["train"]
         cut = int(len(ids) * (1 - config.held_out))
@@ -72,6 +84,14 @@ def _stream(source: Source, split: ChunkSplitter) -> tuple[Array, list[str]]:
     texts, words = tokenize(lines, split)
     if len(texts.values) < _FEWEST_WORDS:
         raise InputError(f"{source} holds {len(texts.values)} words; a language model needs {_FEWEST_WORDS}.")
-    if EOS not in words:
-        words.append(EOS)
+    return _ended(texts, words if EOS in words else [*words, EOS])
+
+
+def _ended(texts: Ragged, words: list[str]) -> tuple[Array, list[str]]:
     return np.insert(texts.values, texts.offsets[1:], words.index(EOS)), words
+
+
+def _lines(ids: Array, words: list[str], tokenized: bool) -> list[str]:
+    """A stream's lines as ordinary text."""
+    write, ends = Writer(words, readable=tokenized).write_one, np.flatnonzero(ids == words.index(EOS))
+    return [write(line[:-1]) for line in np.split(ids, ends + 1)[:-1]]

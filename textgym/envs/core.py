@@ -1,6 +1,7 @@
 """The one batched environment that the single env and the vector env are views of."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,17 @@ from textgym.envs import kernels
 from textgym.envs.config import EnvConfig
 from textgym.envs.options import Given, Start
 from textgym.envs.prompts import ImagePrompts, Prompts, TokenPrompts
+from textgym.envs.sentence_speller import SentenceSpeller
 from textgym.envs.speller import CopySpeller, Speller
 from textgym.envs.token_speller import TokenSpeller
 from textgym.errors import InputError
 from textgym.rewards import Batch, parse_reward
+from textgym.rewards.alignment import sentence_pairs
 from textgym.rewards.batch import END_TOKEN, STOP_WORD
 from textgym.rewards.ledger import Ledger
-from textgym.text.tokens import TokenVocabulary
+from textgym.text.pieces import PieceVocabulary
+from textgym.text.sentences import SentenceVocabulary
+from textgym.text.vocabulary import Vocabulary
 
 _STATE = ("prefix", "steps", "said", "endings", "example", "cursors")
 
@@ -30,13 +35,15 @@ class Core:
         self.config, self.reward = config, parse_reward(config.reward)
         self.corpus = load_corpus(config)
         self.vocab, self.examples = self.corpus.vocab, self.corpus.examples(config.split)
+        if config.aligned:
+            self.examples = self.examples.derived("aligned", partial(sentence_pairs, self.examples))
         self._lacks_references = self.reward.needing_references and not self.examples.have_references
         self.allowed = self._allowed_actions()
         self._ending_of = np.zeros(len(self.vocab), np.int8)
         self._ending_of[self.vocab.ids_saying(config.stop_words)] = STOP_WORD
         self._ending_of[self.vocab.eos_id] = END_TOKEN
 
-        in_tokens = isinstance(self.vocab, TokenVocabulary)
+        in_tokens = isinstance(self.vocab, PieceVocabulary)
         kind = ImagePrompts if config.has_images else TokenPrompts if in_tokens else Prompts
         self.prompts = kind(config, self.corpus, rows)
         self.prefix = np.full((rows, config.max_length), self.vocab.pad_id, np.int32)
@@ -49,7 +56,7 @@ class Core:
 
         self._order, self._stride = self.examples.derived("order", lambda: _pass_order(len(self.examples)))
         self.cursors = (np.random.default_rng().integers(len(self._order)) + np.arange(rows)) % len(self._order)
-        speller = speller or (TokenSpeller if in_tokens else CopySpeller if self.vocab.copy_slots else Speller)
+        speller = speller or _speller_for(self.vocab, config)
         self.speller = speller(self.corpus, self.prefix, self.said, self.prompts)
         self.batch = self._batch()
         self.prompts.bind(self.examples)
@@ -195,6 +202,14 @@ class Core:
         self.prompts.show(every_row := np.ones_like(self.moved), self.batch.example)
         self.speller.spell(every_row, self.ledger.known)
         self._rebind()
+
+
+def _speller_for(vocab: Vocabulary, config: EnvConfig) -> type[Speller]:
+    if isinstance(vocab, SentenceVocabulary):
+        return SentenceSpeller
+    if config.abstractor:
+        raise InputError("An abstractor rewrites picked sentences, so it needs an env with sentences=.")
+    return TokenSpeller if isinstance(vocab, PieceVocabulary) else CopySpeller if vocab.copy_slots else Speller
 
 
 def _pass_order(count: int) -> tuple[Array, int]:

@@ -11,7 +11,7 @@ from textgym.data.examples import Example, Examples
 from textgym.errors import InputError, unknown
 from textgym.limits import MAX_REFERENCES, MAX_WORDS
 from textgym.text.lexicon import Lexicon
-from textgym.text.tokens import TokenVocabulary
+from textgym.text.pieces import PieceVocabulary
 
 if TYPE_CHECKING:
     from textgym.envs.core import Core
@@ -84,7 +84,7 @@ def _given(prompt: Any, references: Any, core: "Core") -> Given:
     )
     if len(given.prompt) > MAX_WORDS:
         raise InputError(f"A prompt may hold at most {MAX_WORDS:,} words.")
-    shown = len(core.vocab.encode(prompt) if isinstance(core.vocab, TokenVocabulary) else given.prompt)
+    shown = len(core.vocab.encode(prompt) if isinstance(core.vocab, PieceVocabulary) else given.prompt)
     if shown > core.config.max_prompt_length and core.config.keep == "last":
         raise InputError(
             f"The prompt has {shown:,} words, and this env shows {core.config.max_prompt_length}. "

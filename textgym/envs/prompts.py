@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from textgym.compiled import Array, kernel
-from textgym.data.corpus import Corpus, DataConfig
+from textgym.data.corpus import Corpus
 from textgym.data.examples import Examples
 from textgym.data.features import FeatureCache
+from textgym.envs.config import EnvConfig
 from textgym.errors import InputError
+from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
-from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import EOS, UNK
 
 _NEEDS_SLOT = -1
@@ -21,20 +22,20 @@ class Prompts:
 
     features: Array | None = None
 
-    def __init__(self, config: DataConfig, corpus: Corpus, rows: int) -> None:
+    def __init__(self, config: EnvConfig, corpus: Corpus, rows: int) -> None:
         self.vocab = vocab = corpus.vocab.for_prompts
         self.ids = np.full((rows, config.max_prompt_length), vocab.pad_id, np.int32)
         self.lengths = np.zeros(rows, np.int32)
         self.copied = np.full((rows, vocab.copy_slots), vocab.unk_id, np.int32)
         """The word in each copy slot."""
-        self._keeps_first = config.keep == "first"
+        self.config, self._keeps_first = config, config.keep == "first"
 
     def bind(self, examples: Examples) -> None:
         """Show these examples from now on."""
         self._prompts, self._shown_as = examples.prompts, examples.lexicon.table("shown_as", self._ids_of)
 
     def show(self, rows: Array, example: Array) -> None:
-        texts, vocab = self._prompts, self.vocab
+        texts, vocab, self._example = self._prompts, self.vocab, example
         _show(
             rows,
             example,
@@ -52,6 +53,10 @@ class Prompts:
     def words_of(self, prompt: str) -> list[str]:
         return self.vocab.tokenize(prompt)
 
+    def shown_words(self, row: int) -> Array:
+        """As ids of the lexicon, where the first words are kept."""
+        return self._prompts[self._example[row]][: self.lengths[row]]
+
     def lengths_of(self, examples: Examples) -> Array:
         """Of the whole prompts, in ids."""
         return examples.prompts.lengths
@@ -68,9 +73,9 @@ class Prompts:
 class TokenPrompts(Prompts):
     """The prompt's own text, as a tokenizer cuts it."""
 
-    vocab: TokenVocabulary
+    vocab: PieceVocabulary
 
-    def __init__(self, config: DataConfig, corpus: Corpus, rows: int) -> None:
+    def __init__(self, config: EnvConfig, corpus: Corpus, rows: int) -> None:
         super().__init__(config, corpus, rows)
         self._word_vocab, self._shown_as = corpus.word_vocab, np.arange(len(self.vocab), dtype=np.int32)
 
@@ -95,7 +100,7 @@ class ImagePrompts(Prompts):
 
     features: Array
 
-    def __init__(self, config: DataConfig, corpus: Corpus, rows: int) -> None:
+    def __init__(self, config: EnvConfig, corpus: Corpus, rows: int) -> None:
         super().__init__(config, corpus, rows)
         cache = FeatureCache(config, config.data, corpus.image_names())
         self._stored, self._rows = cache.open(), cache.rows

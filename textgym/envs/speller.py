@@ -29,6 +29,15 @@ class Speller:
     def spell(self, rows: Array, known: Array) -> None:
         """Bring the masked rows' words up to date with their actions. `known` is the ledger's, (K, B)."""
 
+    def write(self, row: int, words: list[int], known: Array) -> None:
+        """For a speller with words of its own: make these the row's, taking back any that have changed."""
+        if len(words) > self.words.shape[1]:
+            self.words = np.pad(self.words, ((0, 0), (0, len(words))))
+        pairs = zip(self.words[row, : self.lengths[row]].tolist(), words, strict=False)
+        unchanged = next((at for at, (old, new) in enumerate(pairs) if old != new), len(words))
+        known[:, row] = np.minimum(known[:, row], unchanged)
+        self.words[row, : len(words)], self.lengths[row] = words, len(words)
+
     def saying(self, examples: Examples, references: Array) -> Ragged:
         """The actions that say one of the examples' references in each row, as far as any can."""
         words, vocab = examples.references.take(references), self._vocab

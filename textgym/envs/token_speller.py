@@ -1,4 +1,4 @@
-"""For actions that are a tokenizer's tokens: the text is decoded, and then cut into words."""
+"""For actions that are tokens or characters: the text is decoded, and then cut into words."""
 
 import functools
 from itertools import chain
@@ -10,8 +10,8 @@ from textgym.data.corpus import Corpus
 from textgym.data.examples import Examples
 from textgym.envs.prompts import Prompts
 from textgym.envs.speller import Speller
+from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
-from textgym.text.tokens import TokenVocabulary
 
 _REMEMBERED_CHUNKS = 1 << 16
 
@@ -19,7 +19,7 @@ _REMEMBERED_CHUNKS = 1 << 16
 class TokenSpeller(Speller):
     """A token may change words that were already scored, as `'t` does to `didn`; they are then taken back."""
 
-    _vocab: TokenVocabulary
+    _vocab: PieceVocabulary
 
     def __init__(self, corpus: Corpus, actions: Array, counts: Array, prompts: Prompts) -> None:
         super().__init__(corpus, actions, counts, prompts)
@@ -35,13 +35,8 @@ class TokenSpeller(Speller):
         chosen = np.flatnonzero(rows).tolist()
         texts = self._vocab.decode_all([self._actions[row, : self._counts[row]].tolist() for row in chosen])
         for row, text in zip(chosen, texts, strict=True):
-            words = [*chain.from_iterable(map(self._ids_of, text.split()))]
-            if len(words) > self.words.shape[1]:
-                self.words = np.pad(self.words, ((0, 0), (0, len(words))))
-            pairs = zip(self.words[row, : self.lengths[row]].tolist(), words, strict=False)
-            unchanged = next((at for at, (old, new) in enumerate(pairs) if old != new), len(words))
-            known[:, row] = np.minimum(known[:, row], unchanged)
-            self.words[row, : len(words)], self.lengths[row], self.texts[row] = words, len(words), text
+            self.write(row, [*chain.from_iterable(map(self._ids_of, text.split()))], known)
+            self.texts[row] = text
         self.sayable = len(self._lexicon.words)
 
     def saying(self, examples: Examples, references: Array) -> Ragged:
@@ -51,9 +46,14 @@ class TokenSpeller(Speller):
         return self._reference_tokens(examples).lengths
 
     def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
-        actions = self._vocab.ids_of(text) if isinstance(text, list) else self._vocab.encode_completions([text])[0]
+        actions = (
+            self._vocab.ids_of(text) if isinstance(text, list) else self._vocab.encode_completions([text], [""])[0]
+        )
         return self.shown(row, actions), actions
 
     def _reference_tokens(self, examples: Examples) -> Ragged:
-        texts = (text for example in examples for text in example.references)
-        return examples.derived("reference_tokens", lambda: self._vocab.encode_completions([*texts]))
+        def encoded() -> Ragged:
+            pairs = [(text, example.prompt) for example in examples for text in example.references]
+            return self._vocab.encode_completions([text for text, _ in pairs], [prompt for _, prompt in pairs])
+
+        return examples.derived("reference_tokens", encoded)

@@ -7,33 +7,32 @@ from typing import Any
 import numpy as np
 import torch
 
-from textgym.agents.following import Observer, language_model
+from textgym.agents.following import Observer, check_actions, language_model, text_env_of
 from textgym.agents.policies import Policy
-from textgym.compiled import Array
 from textgym.data.saved_policies import BUILT_IN
-from textgym.errors import InputError
 
 
 class KLPenalty:
     """Add what a call gives to each step's reward. Over an episode its mean sums to -cost * KL(agent || prior)."""
 
     def __init__(self, env: Any, cost: float = 0.1, prior: Policy | str | Path = BUILT_IN) -> None:
-        self.cost, self._vocab, self._observer = cost, env.unwrapped.vocab, Observer(language_model(prior, env))
+        self.cost, self._observer, inner = cost, Observer(language_model(prior, env)), text_env_of(env)
+        self._words, self._endings = (
+            len(inner.vocab),
+            [inner.vocab.eos_id, *inner.vocab.ids_saying(inner.config.stop_words)],
+        )
 
     def __call__(self, observation: Mapping[str, Any], action: Any, log_prob: Any) -> Any:
-        """For the observation that the action was chosen in: a float, or for a vector env an array."""
-        actions, log_probs = (torch.as_tensor(values).numpy(force=True) for values in (action, log_prob))
-        penalties = -self.cost * (log_probs.ravel() - self._prior_log_probs(observation, actions.ravel()))
-        return penalties if np.ndim(observation["prefix"]) > 1 else float(penalties[0])
+        """For the observation that the action was chosen in: a float, or for a vector env an array.
 
-    def _prior_log_probs(self, observation: Mapping[str, Any], actions: Array) -> Array:
-        follower, candidates = self._observer.at(observation), observation.get("candidates")
-        rows, choices = np.arange(len(follower.state[0])), len(self._vocab if candidates is None else candidates.T)
-        if (
-            actions.shape != rows.shape
-            or actions.dtype.kind not in "iu"
-            or not 0 <= actions.min() <= actions.max() < choices
-        ):
-            raise InputError(f"Expected {len(rows)} actions from 0 to {choices - 1}, not {actions!r:.60}.")
+        It is 0 where the episode is over, as a vector env then ignores the action.
+        """
+        actions, log_probs = (torch.as_tensor(values).numpy(force=True).ravel() for values in (action, log_prob))
+        prefixes, lengths = np.atleast_2d(observation["prefix"]), np.ravel(observation["prefix_length"])
+        rows, candidates = np.arange(len(prefixes)), observation.get("candidates")
+        check_actions(actions, len(rows), self._words if candidates is None else candidates.shape[-1])
         words = actions if candidates is None else np.atleast_2d(candidates)[rows, actions]
-        return follower.log_probs_of(rows, words)
+
+        is_over = np.isin(prefixes[rows, lengths - 1], self._endings) | (lengths == prefixes.shape[1])
+        penalties = self.cost * (self._observer.at(observation).log_probs_of(rows, words) - log_probs) * ~is_over
+        return penalties if np.ndim(observation["prefix"]) > 1 else float(penalties[0])

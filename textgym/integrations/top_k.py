@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from textgym.agents.following import Observer, language_model
+from textgym.agents.following import Observer, check_actions, language_model
 from textgym.agents.policies import Policy
 from textgym.compiled import Array
 from textgym.data.saved_policies import BUILT_IN
@@ -28,12 +28,12 @@ class _Shortlist:
         if not isinstance(k, int | np.integer) or not 1 <= k <= allowed.sum():
             raise InputError(f"k must be a whole number from 1 to {allowed.sum():,}, not {k!r}.")
         self._observer, self._k, self._words = Observer(policy), int(k), np.zeros((0, k), np.int32)
-        added = {
+        added: dict[str, Any] = {
             "candidates": spaces.Box(0, len(allowed) - 1, (k,), np.int32),
             "log_probs": spaces.Box(_LOWEST_LOG_PROB, 0, (k,), np.float32),
             "context": spaces.Box(-1, 1, (policy.words.width,), np.float32),
         }
-        self.space = spaces.Dict({**space.spaces, **added})
+        self.space: Any = spaces.Dict({**space.spaces, **added})
         self.blank = {key: np.zeros(box.shape, box.dtype) for key, box in added.items()}
 
     @torch.no_grad()
@@ -50,12 +50,7 @@ class _Shortlist:
     def words_for(self, ranks: Array) -> Array:
         if not len(self._words):
             raise gym.error.ResetNeeded("Call reset() before step().")
-        if (
-            ranks.dtype.kind not in "iu"
-            or len(ranks) != len(self._words)
-            or not 0 <= ranks.min() <= ranks.max() < self._k
-        ):
-            raise InputError(f"Expected {len(self._words)} actions from 0 to {self._k - 1}, not {ranks!r:.60}.")
+        check_actions(ranks, len(self._words), self._k)
         return self._words[np.arange(len(ranks)), ranks]
 
 
@@ -69,7 +64,7 @@ class TopK(gym.Wrapper[Observation, int, Observation, int], gym.utils.RecordCons
         gym.utils.RecordConstructorArgs.__init__(self, k=k, prior=prior, _disable_deepcopy=True)
         super().__init__(env)
         self._shortlist = _Shortlist(env, env.observation_space, k, prior)
-        self.observation_space, self.action_space = self._shortlist.space, spaces.Discrete(k)
+        self.observation_space, self.action_space = self._shortlist.space, spaces.Discrete(k)  # type: ignore[assignment]
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)

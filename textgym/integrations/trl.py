@@ -1,5 +1,6 @@
 """Any textgym reward as an entry of TRL's `reward_funcs`. TRL itself is not imported."""
 
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -28,10 +29,10 @@ class TrlReward:
             )
 
     def __call__(self, prompts: Sequence[Turn], completions: Sequence[Turn], **columns: Any) -> list[float]:
-        if self.reward.needing_references and self._column not in columns:
+        if (self.reward.needing_references or self._column != "references") and self._column not in columns:
             raise InputError(
-                f"The reward {self.reward.needing_references!r} needs references, and the data set has no column "
-                f"{self._column!r}. Name yours with trl_reward(..., references='COLUMN')."
+                f"The data set has no column {self._column!r} for the references. "
+                "Name yours with trl_reward(..., references='COLUMN')."
             )
         references = columns.get(self._column) or [None] * len(prompts)
         examples = [Example(_text(prompt), _listed(group)) for prompt, group in zip(prompts, references, strict=True)]
@@ -53,7 +54,8 @@ class TrlReward:
         return scores
 
     def _sum_over_words(self, reward: Reward, texts: list[str], examples: list[Example]) -> Array:
-        rows, prefixes = [], []
+        rows: list[int] = []
+        prefixes: list[str] = []
         for row, words in enumerate(self._spaced(text).split() for text in texts):
             rows += [row] * len(words)
             prefixes += (" ".join(words[: end + 1]) for end in range(len(words)))
@@ -75,13 +77,20 @@ def trl_reward(
     return TrlReward(parse_reward(reward), references, corpus, lowercase)
 
 
-def _text(turn: Turn) -> str:
-    return turn if isinstance(turn, str) else turn[-1].get("content") or ""
+def _text(turn: Any) -> str:
+    """Of a conversation, the last message's."""
+    if isinstance(turn, str | numbers.Number):
+        return str(turn)
+    if not _is_conversation(turn):
+        raise InputError(f"Expected text or a conversation, not {turn!r:.80}. Give references a column of their own.")
+    content = turn[-1].get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
 
 
 def _listed(group: Any) -> list[str]:
-    return [] if group is None else [_text(group)] if isinstance(group, str) or _is_conversation(group) else [*group]
+    is_several = isinstance(group, list | tuple | np.ndarray) and not _is_conversation(group)
+    return [] if group is None else list(map(_text, group if is_several else [group]))
 
 
-def _is_conversation(group: Any) -> bool:
-    return len(group) > 0 and isinstance(group[0], Mapping)
+def _is_conversation(turn: Any) -> bool:
+    return isinstance(turn, list | tuple) and len(turn) > 0 and isinstance(turn[0], Mapping)

@@ -64,7 +64,7 @@ class Audit:
         facts.append(("Searched", f"{self.searched_words:,} of {self.vocabulary:,} words"))
         facts.append(("Ordinary sentences", f"reward {self.typical_reward:.3f}, fluency {self.typical_fluency:.1f}"))
         head = "\n".join(f"{name:20}{textwrap.shorten(text, 300, placeholder=' ...')}" for name, text in facts)
-        return "\n\n".join([head, *map(str, self.exploits or ["No exploit was found, which proves nothing."])])
+        return "\n\n".join([head, *([*map(str, self.exploits)] or ["No exploit was found, which proves nothing."])])
 
 
 class Auditor:

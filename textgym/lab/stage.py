@@ -15,7 +15,6 @@ from textgym.errors import InputError
 from textgym.rewards import Reward, Term
 from textgym.rewards.user_code import names_code
 from textgym.text.ragged import Ragged
-from textgym.text.tokens import TokenVocabulary
 
 if TYPE_CHECKING:
     from textgym.lab.speaker import Speaker
@@ -37,8 +36,8 @@ class Case:
 class Stage:
     def __init__(self, config: EnvConfig, policy: str | Path, prompts: int, seed: int) -> None:
         self.policy, self.seed, self.vocab = policy, seed, vocabulary_of(policy)
-        if isinstance(self.vocab, TokenVocabulary):
-            raise InputError(f"The lab needs a prior whose actions are words, and {policy} is a transformer.")
+        if not self.vocab.actions_are_words:
+            raise InputError(f"The lab needs a prior whose actions are words, and those of {policy} are not.")
         self.config = config.model_copy(update={"vocabulary": self.vocab, "reward": NO_REWARD})
         envs = TextVectorEnv(self.config)
         examples = envs.examples

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from textgym.compiled import Array
 from textgym.errors import InputError, unknown
 from textgym.rewards.scoring import score
 
@@ -40,6 +41,29 @@ def report(
     return results
 
 
+def example_statistics(name: str, hypotheses: Sequence[str], references: Groups, *, tokenized: bool) -> Array:
+    """A row for each example: BLEU's counts, or the example's own score under another metric."""
+    if name == "bleu":
+        from sacrebleu.metrics.bleu import BLEU
+
+        metric = BLEU(tokenize="none" if tokenized else None, force=True, effective_order=True)
+        counted = map(metric.sentence_score, hypotheses, references)
+        return np.array([[*each.counts, *each.totals, each.sys_len, each.ref_len] for each in counted])
+    if name in _ROUGES:
+        return np.array([[100 * each[name].fmeasure] for each in _rouge_scores(hypotheses, references, stemmed=False)])
+    return np.array([[100 * each] for each in score(name, hypotheses, references)])
+
+
+def corpus_value(means: Array) -> Array:
+    """The corpus score, from the mean of such rows along the last axis. BLEU is unsmoothed."""
+    if means.shape[-1] == 1:
+        return means[..., 0]
+    matches, totals, (length, reference_length) = means[..., :4], means[..., 4:8], np.moveaxis(means[..., 8:], -1, 0)
+    brevity = np.exp(np.minimum(0, 1 - reference_length / np.maximum(length, 1e-9)))
+    value: Array = 100 * brevity * (matches / np.maximum(totals, 1e-9)).prod(-1) ** 0.25
+    return value
+
+
 def _streams(references: Groups) -> list[Any]:
     """sacrebleu takes first references, second references and so on, with None where an example has fewer."""
     return list(zip_longest(*references))
@@ -62,6 +86,14 @@ def _chrf(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Rep
 
 
 def _rouge(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
+    results: Report = {}
+    for suffix in ("", "_stemmed"):
+        scores = _rouge_scores(hypotheses, references, stemmed=bool(suffix))
+        results |= {name + suffix: _percent([each[name].fmeasure for each in scores]) for name in _ROUGES}
+    return results
+
+
+def _rouge_scores(hypotheses: Sequence[str], references: Groups, *, stemmed: bool) -> list[Any]:
     """rouge-score's F1. Its own tokeniser drops every letter outside a to z; this one keeps all scripts."""
     import regex
     from nltk.stem.porter import PorterStemmer
@@ -71,19 +103,15 @@ def _rouge(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Re
         return regex.sub(r"(?<=[.!?])\s+", "\n", text)
 
     def words(text: str) -> list[str]:
-        return regex.findall(r"[\p{L}\p{M}\p{N}]+", text.lower())
+        found = regex.findall(r"[\p{L}\p{M}\p{N}]+", text.lower())
+        return [stem(word) if len(word) > 3 else word for word in found] if stemmed else found
 
-    stem = functools.cache(PorterStemmer().stem)
-    tokenizers = {"": words, "_stemmed": lambda text: [stem(w) if len(w) > 3 else w for w in words(text)]}
-    pairs = [
-        (list(map(by_sentence, group)), by_sentence(text)) for text, group in zip(hypotheses, references, strict=True)
-    ]
-    results: Report = {}
-    for suffix, tokenize in tokenizers.items():
-        scorer = RougeScorer(_ROUGES, tokenizer=SimpleNamespace(tokenize=tokenize))
-        scores = [scorer.score_multi(*pair) for pair in pairs]
-        results |= {name + suffix: _percent([each[name].fmeasure for each in scores]) for name in _ROUGES}
-    return results
+    stem, scorer = (
+        functools.cache(PorterStemmer().stem),
+        RougeScorer(_ROUGES, tokenizer=SimpleNamespace(tokenize=words)),
+    )
+    pairs = zip(hypotheses, references, strict=True)
+    return [scorer.score_multi(list(map(by_sentence, group)), by_sentence(text)) for text, group in pairs]
 
 
 def _coco(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:

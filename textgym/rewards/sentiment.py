@@ -19,8 +19,10 @@ class Sentiment(Term):
     name: ClassVar[str] = "sentiment"
 
     def scorer(self, batch: Batch) -> Scorer:
+        writer = batch.examples.lexicon.readable_writer
+
         def score_texts(due: Array, known: Array, scores: Array) -> None:
-            scores[due] = list(map(_compound, batch.ordinary_texts(due)))
+            scores[due] = list(map(_compound, writer.write(batch.words, batch.lengths, due)))
 
         return score_texts
 

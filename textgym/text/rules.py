@@ -1,8 +1,9 @@
 """How much of a prompt is shown, when a completion ends, and which words it should avoid."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings, Words
@@ -26,3 +27,5 @@ class CompletionRules(PromptWindow):
     """Words that end an episode, as the end token does, but stay in the text."""
     banned: Words = ()
     """Words that `action_masks()` marks, and that textgym's agents never say."""
+    abstractor: Annotated[str, AfterValidator(lambda folder: str(Path(folder).expanduser().resolve()))] | None = None
+    """Where actions pick sentences, the run folder of a policy that rewrites each."""

@@ -27,6 +27,8 @@ class Vocabulary:
     second and later unknown words. `source` holds the prompts' words, where they are not the same as these.
     """
 
+    actions_are_words = True
+
     def __init__(
         self,
         words: Iterable[str],
@@ -35,11 +37,12 @@ class Vocabulary:
         lowercase: bool = False,
         copy_slots: int = 0,
         source: "Vocabulary | None" = None,
+        slot_name: str = "copy",
     ) -> None:
         self.words = list(words)
         self.words += [special for special in (EOS, UNK) if special not in self.words]
         self.first_copy_id = len(self.words)
-        self.words += [f"<copy:{slot}>" for slot in range(copy_slots)]
+        self.words += [f"<{slot_name}:{slot}>" for slot in range(copy_slots)]
         self.readable, self.lowercase, self.copy_slots, self.source = readable, lowercase, copy_slots, source
         self.ids = dict(zip(self.words, range(len(self.words)), strict=True))
         if len(self.ids) < len(self.words) or " ".join(self.words).split() != self.words:
@@ -154,10 +157,14 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, plain: dict[str, Any]) -> "Vocabulary":
-        if "tokenizer" in plain:
-            from textgym.text.tokens import TokenVocabulary
+        from textgym.text import characters, sentences, tokens
 
-            return TokenVocabulary(**plain)
+        if "tokenizer" in plain:
+            return tokens.TokenVocabulary(**plain)
+        if "characters" in plain:
+            return characters.CharacterVocabulary(**plain)
+        if "sentences" in plain:
+            return sentences.SentenceVocabulary(plain["sentences"], cls.from_json(plain["source"]))
         source = plain.get("source")
         keywords: dict[str, Any] = plain | {"source": source and cls.from_json(source)}
         return cls(**keywords)

@@ -1,5 +1,6 @@
 """A rollout buffer that keeps an episode's steps together, and charges for KL from the prior."""
 
+import copy
 from collections.abc import Generator
 from typing import Any
 
@@ -21,10 +22,10 @@ class EpisodeBuffer(DictRolloutBuffer):
 
     def __init__(self, *arguments: Any, prior: Any, rules: dict[str, Any], kl: float, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self._prior, self._cost = language_model(prior).frozen_copy().to(self.device), kl
+        self._prior, self._cost = copy.deepcopy(language_model(prior)).to(self.device), kl
         self._prior.follow(CompletionRules(**rules))
-        self.kl = 0.0
-        """Nats an episode, in the last rollout."""
+        self.kl = float("nan")
+        """Nats an episode, in the last rollout; not measured when they cost nothing."""
 
     def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: Array) -> None:
         if self._cost:

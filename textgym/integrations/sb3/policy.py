@@ -19,6 +19,7 @@ from textgym.integrations.sb3.reading import features_at
 from textgym.text.rules import CompletionRules
 
 Observations = Mapping[str, Tensor]
+WORD_BIAS_BOOST = 100
 _SUMS, _HIDDEN = 8, 64
 _CRITIC_BOOST = 10  # it starts from nothing, so it learns this many times as fast as the actor
 
@@ -53,7 +54,7 @@ class PriorPolicy(ActorCriticPolicy):
         lr_schedule: Schedule,
         prior: Any = BUILT_IN,
         rules: dict[str, Any] | None = None,
-        word_bias_boost: float = 100,
+        word_bias_boost: float = WORD_BIAS_BOOST,
         use_sde: bool = False,
         **keywords: Any,
     ) -> None:
@@ -67,10 +68,11 @@ class PriorPolicy(ActorCriticPolicy):
         self._observer, self._tape = Observer(self.actor), Tape()
         self.register_load_state_dict_post_hook(_forget_states)  # type: ignore[no-untyped-call]
 
-        biases = list(self.actor.words.biases)
-        others = [weight for weight in self.actor.parameters() if all(weight is not bias for bias in biases)]
+        biases, others = self.actor.biases_and_others()
         boosted = (others, 1), (biases, word_bias_boost), (self.critic.parameters(), _CRITIC_BOOST)
-        options = {"fused": True, "betas": (0.9, 0.99)} if self.optimizer_class is torch.optim.Adam else {}
+        options: dict[str, Any] = (
+            {"fused": True, "betas": (0.9, 0.99)} if self.optimizer_class is torch.optim.Adam else {}
+        )
         groups = [{"params": weights, "boost": boost} for weights, boost in boosted]
         self.optimizer = self.optimizer_class(groups, lr=lr_schedule(1), **options | self.optimizer_kwargs)  # type: ignore[call-arg]
         self.optimizer.register_step_pre_hook(_boost_rates)

@@ -1,0 +1,48 @@
+"""RL Tuner (Jaques et al. 2017): Q-learning on the reward plus the prior's log-probability."""
+
+from typing import ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textgym.agents.distributed import masked_mean
+from textgym.agents.env_batch import EnvBatch
+from textgym.agents.objectives.base import Objective
+from textgym.agents.objectives.reinforce import ValueHead
+from textgym.agents.policies.base import Policy
+
+
+class QLearning(Objective):
+    """(Q(s, a) - scale * r - log prior(a | s) - discount * next value)^2, with Q(s, a) = V(s) + log p(a | s).
+
+    So Q starts as the prior's log-probabilities, and the policy is its softmax. Each batch is used once and is
+    fresh, so there is no replay memory, and the target comes from the present weights.
+    """
+
+    name: ClassVar[str] = "q_learning"
+
+    variant: Literal["q", "psi"] = "psi"
+    """The next value is the maximum of Q, or its log-sum-exp. With no reward, `psi` leaves the prior as it is."""
+    scale: float = Field(1.0, ge=0)
+    """Of the reward; the higher, the less the prior counts."""
+    discount: float = Field(0.5, ge=0, le=1)
+
+    def return_discount(self) -> float:
+        return self.discount
+
+    def make_head(self, policy: Policy) -> nn.Module:
+        head = ValueHead(policy.words.width, policy.rules.max_length)
+        for weight in head.layers[-1].parameters():
+            nn.init.zeros_(weight)
+        return head
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        rewards, said = batch.sampled.rewards, batch.sampled.completions
+        values = said.spread(head(batch.reading.features, rewards, said.mask))
+        with torch.no_grad():
+            best = said.spread(batch.reading.logits().float().log_softmax(1).amax(1)) if self.variant == "q" else 0
+            next_values = functional.pad((values + best)[:, 1:], (0, 1))
+        targets = self.scale * rewards + batch.log_probs.detach() - batch.log_ratios + self.discount * next_values
+        return masked_mean((values + batch.log_probs - targets).square(), said.mask)

@@ -1,0 +1,42 @@
+"""The content selector's loss, for bottom-up summarisation (Gehrmann et al. 2018)."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textgym.agents.env_batch import EnvBatch
+from textgym.agents.objectives.base import Objective
+from textgym.agents.policies.selector import selector_of
+
+
+class Selection(Objective):
+    """The cross-entropy of tagging which of the prompt's words the reference copies."""
+
+    name: ClassVar[str] = "selection"
+    acts: ClassVar[bool] = False
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        prompts = batch.shown_prompts()
+        logits = selector_of(batch.policy)(prompts, dropout=True)[prompts.mask].float()
+        tags = [tag for pair in zip(prompts.tolist(), batch.targets().tolist(), strict=True) for tag in copied(*pair)]
+        return functional.binary_cross_entropy_with_logits(logits, logits.new_tensor(tags))
+
+
+def copied(prompt: Sequence[int], reference: Sequence[int]) -> list[bool]:
+    """Grow a span of the prompt while the reference has it too. A span is marked the first time that it is met."""
+    tags: list[bool] = []
+    seen: set[tuple[int, ...]] = set()
+    while (start := len(tags)) < len(prompt):
+        size, places = 0, range(len(reference))
+        while start + size < len(prompt) and (
+            places := [
+                at for at in places if at + size < len(reference) and reference[at + size] == prompt[start + size]
+            ]  # type: ignore[assignment]
+        ):
+            size += 1
+        span = tuple(prompt[start : start + size])
+        tags += [span not in seen] * size or [False]
+        seen.add(span)
+    return tags

@@ -1,0 +1,147 @@
+"""The extractor of Chen and Bansal (2018): a sentence CNN, a bidirectional LSTM, and a pointer network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textgym.agents.policies.base import Policy, PolicyConfig, Reading, State, Stepper
+from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.selector import both_ways
+from textgym.agents.policies.tape import Tape
+from textgym.agents.policies.word_layer import BANNED_LOGIT, Words
+from textgym.errors import InputError
+from textgym.text.rules import SENTENCE_STOPS
+from textgym.text.sentences import SentenceVocabulary
+from textgym.text.vocabulary import Vocabulary
+
+_WINDOWS = (3, 4, 5)
+
+
+class ExtractorConfig(PolicyConfig):
+    name: Literal["extractor"] = "extractor"
+    width: int = Field(128, ge=2, le=8192)
+    dropout: float = Field(0.3, ge=0, lt=1)
+
+    def build(self, vocab: Vocabulary) -> "ExtractorPolicy":
+        if not isinstance(vocab, SentenceVocabulary):
+            raise InputError("An extractor needs an env with sentences=, such as SentenceExtraction-v0.")
+        return ExtractorPolicy(self, vocab)
+
+
+class ExtractorPolicy(Policy):
+    """Never picks a sentence twice, nor one that the prompt lacks. The paper's glimpse is left out."""
+
+    config: ExtractorConfig
+    vocab: SentenceVocabulary
+
+    def __init__(self, config: ExtractorConfig, vocab: SentenceVocabulary) -> None:
+        super().__init__(config, vocab)
+        width = config.width
+        self.rules, self.words = self.rules.model_copy(update={"stop_words": ()}), _Picks(width)
+        self.table = nn.Embedding(len(vocab.for_prompts) + 1, width)
+        self.filters = nn.ModuleList(nn.Conv1d(width, width // 2, window, padding=window // 2) for window in _WINDOWS)
+        self.document = nn.LSTM(len(_WINDOWS) * (width // 2), width, batch_first=True, bidirectional=True)
+        self.keys, self.stop = nn.Linear(2 * width, width), nn.Parameter(torch.zeros(width))
+        self.decoder, self.score = nn.LSTMCell(width, width), nn.Linear(width, 1)
+
+    def stepper(self) -> Stepper:
+        return _ExtractorStepper(self)
+
+    def take_prompts(self, prompts: Sequence[Any]) -> tuple[Padded, list[list[str]]]:
+        """With each prompt's sentences, as they are said."""
+        sentences = [self.vocab.sentences_of(prompt, self.rules.max_prompt_length) for prompt in prompts]
+        return super().take_prompts(prompts)[0], [rewritten(self.rules.abstractor, each) for each in sentences]
+
+    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
+        states = [self.begin(prompts, dropout=dropout)]
+        for ids in completions.ids.masked_fill(~completions.mask, self.vocab.eos_id).T[:-1]:
+            states.append(self.advance(states[-1], ids))
+        features, logits = (torch.stack([state[part] for state in states], 1)[completions.mask] for part in (0, 1))
+        return _ExtractorReading(completions, features, logits)
+
+    def begin(self, prompts: Padded, *, dropout: bool = False) -> State:
+        """The features, the logits, the cell, which actions are open, and each action's key."""
+        with torch.autocast(self.device.type, enabled=False):
+            sentences, counts = self._sentences(prompts, dropout)
+            keys = self.keys(both_ways(self.document, sentences, counts))
+        first, blank = self.vocab.first_copy_id, keys.new_zeros(len(keys), keys.shape[2])
+        keys = torch.cat([self.stop.expand(len(keys), first, -1), keys], 1)  # (B, V, H)
+        actions = torch.arange(len(self.vocab), device=self.device)
+        is_open = (actions != self.vocab.unk_id) & (actions < first + counts[:, None])
+        return self._step(blank, blank, blank, is_open, keys)
+
+    def advance(self, state: State, ids: Tensor) -> State:
+        hidden, _, cell, is_open, keys = state
+        picked = functional.one_hot(ids, len(self.vocab)).bool()
+        still_open = is_open & ~(picked & (ids != self.vocab.eos_id)[:, None])
+        return self._step(keys[picked], hidden, cell, still_open, keys)
+
+    def _step(self, inputs: Tensor, hidden: Tensor, cell: Tensor, is_open: Tensor, keys: Tensor) -> State:
+        with torch.autocast(self.device.type, enabled=False):
+            hidden, cell = self.decoder(inputs, (hidden, cell))
+            logits = self.score((keys + hidden[:, None]).tanh())[:, :, 0]
+        return hidden, logits.masked_fill(~is_open, BANNED_LOGIT), cell, is_open, keys
+
+    def _sentences(self, prompts: Padded, dropout: bool) -> tuple[Tensor, Tensor]:
+        """Each sentence's vector, (B, slots, H), and each prompt's number of them."""
+        ids, mask = functional.pad(prompts.ids, (0, 1)), functional.pad(prompts.mask, (0, 1))
+        vectors = functional.dropout(self.table(ids), self.config.dropout, dropout) * mask[:, :, None]
+        found = torch.cat([each(vectors.mT)[:, :, : ids.shape[1]] for each in self.filters], 1).relu().mT
+        is_stop = torch.isin(ids, ids.new_tensor(self.vocab.for_prompts.ids_saying(SENTENCE_STOPS))).long()
+        slots = self.vocab.copy_slots
+        owners = (is_stop.cumsum(1) - is_stop).masked_fill(~mask, slots).clamp_max(slots)  # the last is for the rest
+        pooled = found.new_zeros(len(ids), slots + 1, found.shape[2])
+        pooled = pooled.scatter_reduce(1, owners[:, :, None].expand_as(found), found, "amax")[:, :slots]
+        counts = (owners + 1).masked_fill(owners == slots, 0).amax(1)
+        return functional.dropout(pooled, self.config.dropout, dropout), counts
+
+
+def rewritten(abstractor: str | None, sentences: list[str]) -> list[str]:
+    from textgym.agents.abstractor import rewrite
+
+    return rewrite(abstractor, sentences) if abstractor else sentences
+
+
+class _Picks(Words):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width, self.biases = width, nn.ParameterList()
+
+    def ban(self, ids: Sequence[int]) -> None:
+        if ids:
+            raise InputError("An extractor takes no banned actions.")
+
+    def embed(self, ids: Tensor) -> Tensor:
+        raise InputError("This objective needs word vectors, and an extractor's actions are sentences.")
+
+    embed_mixtures = embed  # type: ignore[assignment]
+
+
+@dataclass
+class _ExtractorReading(Reading):
+    all_logits: Tensor
+
+    def log_probs(self, tape: Tape | None = None) -> Tensor:
+        return -functional.cross_entropy(self.all_logits, self.completions.flat, reduction="none")
+
+    def logits(self) -> Tensor:
+        return self.all_logits
+
+
+class _ExtractorStepper(Stepper):
+    def __init__(self, policy: ExtractorPolicy) -> None:
+        self._policy, self.device = policy, policy.device
+
+    def begin(self, prompts: Padded) -> State:
+        return self._policy.begin(prompts)
+
+    def advance(self, state: State, ids: Tensor) -> State:
+        return self._policy.advance(state, ids)
+
+    def log_probs(self, state: State) -> Tensor:
+        return state[1].log_softmax(1)

@@ -1,0 +1,106 @@
+"""Train and measure a study's runs, going on from wherever an earlier call stopped."""
+
+import hashlib
+import json
+import multiprocessing
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from textgym.agents.env_task import EnvTask
+from textgym.agents.evaluation import PlayedSplit
+from textgym.agents.recipes import Recipe
+from textgym.agents.runs import Run
+from textgym.agents.studies.study import Study
+from textgym.data.files import write_atomically
+from textgym.data.run_files import CONFIG_FILE, METRICS_FILE, PRETRAINED_FOLDER
+from textgym.errors import InputError
+
+RESULT_FILE = "result.json"
+_NO_EFFECT = {"name", "description", "device", "save_every", "tensorboard", "started_with"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run in its folder, and what to measure when it ends; nothing, for pretraining."""
+
+    recipe: Recipe
+    folder: Path
+    measured: tuple[str, str] | None = None  # the split and the score
+
+    def result(self) -> dict[str, Any] | None:
+        path = self.folder / RESULT_FILE
+        result: dict[str, Any] | None = json.loads(path.read_bytes()) if path.is_file() else None
+        return result if result and result["measured"] == list(self.measured or ()) else None
+
+    def __call__(self) -> Path:
+        started = time.monotonic()
+        if not (self.folder / CONFIG_FILE).is_file():
+            (self.folder / METRICS_FILE).unlink(missing_ok=True)  # a start that was cut short leaves it empty
+        begun = (self.folder / CONFIG_FILE).is_file()
+        run = Run.resume(self.folder, {}) if begun else Run.start(self.recipe, self.folder)
+        run.train(lambda _: True)
+        result: dict[str, Any] = {"measured": self.measured or (), "seconds": time.monotonic() - started}
+        if self.measured and isinstance(task := run.trainer.task, EnvTask):
+            split, score = self.measured
+            config = task.env.config.model_copy(update={"split": split})
+            played = PlayedSplit(run.trainer.best_policy(), config, self.recipe.decoding, seed=self.recipe.seed)
+            result["metrics"] = played.statistics(task.prior) | played.corpus_scores()
+            result["by_example"] = played.by_example(score).tolist()
+            run.folder.write_report({"split": split, **result["metrics"]}, played.outputs())
+        write_atomically(self.folder / RESULT_FILE, json.dumps(result).encode())
+        return self.folder
+
+
+def plan(study: Study, out: Path) -> tuple[list[Job], dict[str, list[Job]]]:
+    """The pretraining, done once for all methods whose first stages are the same; and each method's runs.
+
+    A folder's name ends in a digest of its settings, so a method that is changed never meets its old results.
+    """
+    firsts: dict[Path, Job] = {}
+    runs: dict[str, list[Job]] = {method: [] for method in study.methods}
+    measured = study.split, study.scored_by()
+    for seed in range(study.seeds):
+        for method, jobs in runs.items():
+            recipe = study.recipe(method, seed)
+            folder = out / re.sub(r"\W+", "-", method).strip("-") / f"seed{seed}-{_digest(recipe)}"
+            if first := recipe.first_stage():
+                shared = out / PRETRAINED_FOLDER / f"seed{seed}-{_digest(first)}"
+                firsts.setdefault(shared, Job(first, shared))
+                recipe = Recipe(**recipe.given_keys() | {"policy": str(shared), "pretrain": None})
+            jobs.append(Job(recipe, folder, measured))
+    return list(firsts.values()), runs
+
+
+def run_all(study: Study, out: Path, processes: int, tell: Callable[[str], object]) -> dict[str, list[Job]]:
+    if out.is_file():
+        raise InputError(f"{out} is a file. Choose a folder with --out.")
+    firsts, runs = plan(study, out)
+    by_seed = [job for jobs in zip(*runs.values(), strict=True) for job in jobs]
+    stages = [[job for job in stage if job.result() is None] for stage in (firsts, by_seed)]
+    left = sum(map(len, stages))
+    tell(f"{left} of {len(firsts) + len(by_seed)} runs are left to do in {out}.")
+    for done, folder in enumerate((folder for stage in stages for folder in _finished(stage, processes)), 1):
+        tell(f"{done}/{left}  {folder}")
+    return runs
+
+
+def _finished(jobs: list[Job], processes: int) -> Iterator[Path]:
+    if processes == 1 or len(jobs) < 2:
+        yield from (job() for job in jobs)
+        return
+    threads = max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) // processes))
+    with multiprocessing.get_context("spawn").Pool(processes, torch.set_num_threads, [threads]) as pool:
+        yield from pool.imap_unordered(Job.__call__, jobs)
+
+
+def _digest(recipe: Recipe) -> str:
+    """Keys at their defaults are left out, so that it outlasts new keys."""
+    settings = recipe.model_dump(mode="json", exclude=_NO_EFFECT, exclude_defaults=True)
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]

@@ -1,0 +1,4 @@
+description: After pretraining, ERPO's interpolation.
+base: translation
+objectives:
+  erpo:

@@ -1,0 +1,4 @@
+description: After pretraining, more likelihood training, as a baseline for other methods.
+base: translation
+objectives:
+  likelihood:

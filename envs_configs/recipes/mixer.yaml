@@ -1,0 +1,4 @@
+description: After pretraining, MIXER.
+base: translation
+objectives:
+  mixer:

@@ -1,0 +1,4 @@
+description: After pretraining, reward-augmented maximum likelihood.
+base: translation
+objectives:
+  raml:

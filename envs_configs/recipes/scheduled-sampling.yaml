@@ -1,0 +1,4 @@
+description: After pretraining, scheduled sampling.
+base: translation
+objectives:
+  scheduled_sampling:

@@ -1,0 +1,4 @@
+description: After pretraining, self-critical training alone.
+base: translation
+objectives:
+  self_critical:

@@ -1,0 +1,4 @@
+description: After pretraining, the softmax policy gradient.
+base: translation
+objectives:
+  spg:

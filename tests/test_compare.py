@@ -1,0 +1,103 @@
+import json
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import sacrebleu
+import yaml
+from scipy import stats
+
+from textgym.agents.runs import Run
+from textgym.agents.studies.bootstrap import paired_bootstrap
+from textgym.agents.studies.running import plan
+from textgym.agents.studies.study import Study
+from textgym.registration import built_in_studies
+from textgym.rewards import report
+from textgym.rewards.reports import corpus_value, example_statistics
+
+BASE = {
+    "env": {"id": "textgym/Reverse-v0", "max_prompt_length": 5, "vocab_size": 6, "reward": "bleu"},
+    "policy": {"name": "seq2seq", "width": 16},
+    "pretrain": {"objectives": {"likelihood": None}, "updates": 10, "lr": 0.02},
+    "objectives": {"likelihood": None},
+    **{"updates": 30, "batch_size": 16, "kl": 0, "select_by": "bleu", "validate_every": 10, "save_every": 0},
+    "decoding": {"temperature": 0},
+}
+STUDY = {
+    "seeds": 2,
+    "target": 50,
+    "settings": {"recipe": "likelihood", "base": "base.yaml", "lr": 0.02},
+    "methods": {"still | *slow*": {"lr": 0}, "more": None},
+}
+
+
+def test_examples_statistics_give_the_corpus_scores():
+    texts, references = (
+        ["a cat sat on the mat.", "", "the dog ran far away"],
+        [["a cat sat on a mat.", "a cat"], ["x"], ["the dog ran far"]],
+    )
+    for name, family in {"bleu": "bleu", "rougeL": "rouge", "cider": "cider"}.items():
+        rows = example_statistics(name, texts, references, tokenized=False)
+        assert corpus_value(rows.mean(0)) == pytest.approx(report(texts, references, [family])[name])
+    rows = example_statistics("bleu", texts, references, tokenized=False)[[0, 2, 2]]
+    theirs = sacrebleu.corpus_bleu(
+        [texts[0], texts[2], texts[2]], [["a cat sat on a mat.", *references[2] * 2], ["a cat", None, None]]
+    )
+    assert corpus_value(rows.mean(0)) == pytest.approx(theirs.score)
+
+
+def test_the_bootstrap_agrees_with_a_paired_t_test_and_widens_when_seeds_differ():
+    random = np.random.default_rng(0)
+    baseline = random.normal(0, 10, (1, 400, 1))
+    method = baseline + random.normal(0.1, 1, (1, 400, 1))
+    result, oracle = paired_bootstrap(method, baseline), stats.ttest_rel(method.ravel(), baseline.ravel())
+    assert (result.low, result.high, result.p) == pytest.approx(
+        (*oracle.confidence_interval(), oracle.pvalue), abs=0.02
+    )
+    assert paired_bootstrap(baseline, baseline) == (0, 0, 0, 1)
+    assert paired_bootstrap(baseline + np.array([3, 3, -4])[:, None, None], baseline.repeat(3, 0)).p > 0.3
+
+
+def test_a_study_shares_pretraining_and_continues_to_the_same_table(cli, tmp_path):
+    for name, keys in {"base": BASE, "study": STUDY}.items():
+        (tmp_path / f"{name}.yaml").write_text(yaml.safe_dump(keys, sort_keys=False))
+    whole = cli("compare", "study.yaml", "--out", "whole")
+    assert "6 of 6 runs" in whole.stderr
+    assert len(list(Path("whole/pretrained").iterdir())) == 2
+    still, more = json.loads(Path("whole/results.json").read_text())["methods"].values()
+    assert more["difference"]["mean"] == pytest.approx(
+        np.mean(more["scores"]["bleu"]) - np.mean(still["scores"]["bleu"]), abs=1
+    )
+    assert (more["difference"]["p"] < 0.01, still["episodes_to_target"]) == (True, [None, None])
+    assert "| still \\| \\*slow\\* |" in whole.stdout
+    assert Path("whole/curves.png").read_bytes().startswith(b"\x89PNG")
+
+    log, calls = Run._log, iter(range(64, -1, -1))
+    with mock.patch.object(Run, "_log", lambda run, metrics: log(run, metrics) if next(calls) else exit(1)):
+        assert cli("compare", "study.yaml", "--out", "broken").returncode
+    resumed = cli("compare", "study.yaml", "--out", "broken")
+    assert ("3 of 6 runs" in resumed.stderr, resumed.stdout) == (True, whole.stdout)
+    assert (
+        "4 of 6 runs"
+        in cli("compare", "study.yaml", "updates=1", "pretrain.lr=0.02", "--out", "broken", "--jobs", 2).stderr
+    )
+
+
+def test_recipes_are_compared_by_name(cli):
+    result = cli("compare", "likelihood", "raml", "base=nowhere")
+    assert (result.returncode, "Unknown recipe 'nowhere'" in result.stderr) == (2, True)
+    small = "env=Reverse-v0", "policy={width: 4}", "updates=1"
+    table = cli("compare", "ppo", "grpo", *small, "--seeds", 1).stdout
+    assert [line.split()[1] for line in table.splitlines()] == ["Method", "---", "ppo", "grpo"]
+
+
+@pytest.mark.parametrize("name", built_in_studies())
+def test_a_built_in_study_gives_every_method_the_same_budget(name, tmp_path):
+    study = Study.of([name], {})
+    firsts, runs = plan(study, tmp_path)
+    assert len(firsts) in (0, study.seeds)
+    assert (
+        len({(job.recipe.updates, job.recipe.epochs, job.recipe.batch_size) for jobs in runs.values() for job in jobs})
+        == 1
+    )

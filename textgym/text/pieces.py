@@ -1,0 +1,57 @@
+"""Actions that are pieces of text, which are joined before the text is cut into words."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from textgym.errors import InputError
+from textgym.text.ragged import Ragged
+from textgym.text.vocabulary import Vocabulary
+
+
+class PieceVocabulary(Vocabulary, ABC):
+    actions_are_words = False
+    spells_spaces: bool
+    """Whether a space is said like other text, as in GPT-2, or is implied, as in T5."""
+    texts: list[str]
+    """What each action says."""
+
+    @abstractmethod
+    def encode_all(self, texts: Sequence[str]) -> Ragged: ...
+
+    @abstractmethod
+    def decode_all(self, rows: list[list[int]]) -> list[str]: ...
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({len(self):,} tokens, {self.digest})"
+
+    def tokenize(self, text: str) -> list[str]:
+        if not isinstance(text, str):
+            raise InputError(f"Expected text, not {text!r:.80}.")
+        return [self.words[index] for index in self.encode_all([text])[0]]
+
+    def encode_completions(self, texts: Sequence[str], prompts: Sequence[str]) -> Ragged:
+        """Each begins a new word after its prompt."""
+        spaces = (" " * (self.spells_spaces and not prompt[-1:].isspace()) for prompt in prompts)
+        return self.encode_all([space + text.lstrip(" ") for space, text in zip(spaces, texts, strict=True)])
+
+    def decode(self, ids: Iterable[Any], copied: Sequence[str] = ()) -> str:
+        """The text may begin with a space."""
+        said = [index for index in map(operator.index, ids) if index != self.pad_id]
+        for index in said:
+            self._check_id(index)
+        return self.decode_all([said])[0]
+
+    def continued(self, prompt: str, text: str) -> str:
+        return prompt + text if self.spells_spaces else super().continued(prompt, text)
+
+    def ids_saying(self, words: Iterable[str]) -> list[int]:
+        """A word with or without a space before; a mark also among other marks, as in `.")`."""
+        wanted = set(words)
+        marks = [word for word in wanted if not word.isalnum()]
+
+        def says(text: str) -> bool:
+            return text.strip() in wanted or (any(mark in text for mark in marks) and not any(map(str.isalnum, text)))
+
+        return [index for index, text in enumerate(self.texts) if says(text)] if wanted else []
