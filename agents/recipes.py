@@ -107,7 +107,8 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     keys, overrides = dict(keys), {"batch_size" if key == "num_envs" else key: overrides[key] for key in overrides}
     if overrides.get("kl") == 0:
         keys.pop("target_kl", None)
-    if any(key.rpartition(".")[2] in ("temperature", "top_k", "top_p") for key in overrides):
+    sampling = [key.split(".") for key in overrides if key.rpartition(".")[2] in ("temperature", "top_k", "top_p")]
+    if any((_section_of(path[0], keys) + path)[0] == "decoding" for path in sampling):
         keys.pop("decoding", None)
     if "lora" in overrides and not (
         hub_name(start := overrides.get("policy", keys.get("policy"))) or names_pretrained(start)

@@ -39,12 +39,12 @@ def test_examples_statistics_give_the_corpus_scores():
     )
     for name, family in {"bleu": "bleu", "rougeL": "rouge", "cider": "cider"}.items():
         rows = example_statistics(name, texts, references, tokenized=False)
-        assert corpus_value(rows.mean(0)) == pytest.approx(report(texts, references, [family])[name])
-    rows = example_statistics("bleu", texts, references, tokenized=False)[[0, 2, 2]]
+        assert corpus_value(rows, np.ones(3)) == pytest.approx(report(texts, references, [family])[name])
+    rows = example_statistics("bleu", texts, references, tokenized=False)
     theirs = sacrebleu.corpus_bleu(
         [texts[0], texts[2], texts[2]], [["a cat sat on a mat.", *references[2] * 2], ["a cat", None, None]]
     )
-    assert corpus_value(rows.mean(0)) == pytest.approx(theirs.score)
+    assert corpus_value(rows, np.array([1, 0, 2])) == pytest.approx(theirs.score)
 
 
 def test_the_bootstrap_agrees_with_a_paired_t_test_and_widens_when_seeds_differ():
@@ -56,7 +56,8 @@ def test_the_bootstrap_agrees_with_a_paired_t_test_and_widens_when_seeds_differ(
         (*oracle.confidence_interval(), oracle.pvalue), abs=0.02
     )
     assert paired_bootstrap(baseline, baseline) == (0, 0, 0, 1)
-    assert paired_bootstrap(baseline + np.array([3, 3, -4])[:, None, None], baseline.repeat(3, 0)).p > 0.3
+    by_seed = paired_bootstrap(baseline + np.array([1, 2, 9])[:, None, None], baseline.repeat(3, 0))
+    assert by_seed.p == pytest.approx(stats.ttest_1samp([1, 2, 9], 0).pvalue)
 
 
 def test_a_study_shares_pretraining_and_continues_to_the_same_table(cli, tmp_path):
@@ -67,9 +68,9 @@ def test_a_study_shares_pretraining_and_continues_to_the_same_table(cli, tmp_pat
     assert len(list(Path("whole/pretrained").iterdir())) == 2
     still, more = json.loads(Path("whole/results.json").read_text())["methods"].values()
     assert more["difference"]["mean"] == pytest.approx(
-        np.mean(more["scores"]["bleu"]) - np.mean(still["scores"]["bleu"]), abs=1
+        np.mean(more["scores"]["bleu"]) - np.mean(still["scores"]["bleu"]), abs=1e-9
     )
-    assert (more["difference"]["p"] < 0.01, still["episodes_to_target"]) == (True, [None, None])
+    assert (more["difference"]["mean"] > 20, still["episodes_to_target"]) == (True, [None, None])
     assert "| still \\| \\*slow\\* |" in whole.stdout
     assert Path("whole/curves.png").read_bytes().startswith(b"\x89PNG")
 
@@ -84,12 +85,19 @@ def test_a_study_shares_pretraining_and_continues_to_the_same_table(cli, tmp_pat
     )
 
 
+def test_an_objectives_temperature_leaves_the_decoding_alone():
+    study = Study(methods={"plain": {"recipe": "raml"}, "cold": {"recipe": "raml", "temperature": 0.1}})
+    assert len(plan(study, Path())[0]) == study.seeds
+    assert study.recipe("cold", 0).decoding.beam == 5
+
+
 def test_recipes_are_compared_by_name(cli):
     result = cli("compare", "likelihood", "raml", "base=nowhere")
     assert (result.returncode, "Unknown recipe 'nowhere'" in result.stderr) == (2, True)
+    assert "different rewards" in cli("compare", "ppo", "positive-sentence").stderr
     small = "env=Reverse-v0", "policy={width: 4}", "updates=1"
     table = cli("compare", "ppo", "grpo", *small, "--seeds", 1).stdout
-    assert [line.split()[1] for line in table.splitlines()] == ["Method", "---", "ppo", "grpo"]
+    assert [line.split()[1] for line in table.splitlines()[2:]] == ["Method", "---", "ppo", "grpo"]
 
 
 @pytest.mark.parametrize("name", built_in_studies())

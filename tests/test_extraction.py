@@ -26,6 +26,7 @@ def documents(count):
 def test_picks_say_their_sentences_once():
     env = gym.make(ID, data=[DOCUMENT], max_length=6)
     ids = env.unwrapped.vocab.ids
+    assert "!" in env.unwrapped.prompt_vocab  # rare as it is, a policy must see where sentences end
     env.reset()
     steps = [
         env.step(ids[name])

@@ -131,7 +131,7 @@ def test_the_reward_draws_words_by_the_envs_gains():
         batch, batch.targets(), torch.tensor([0]), 1, torch.tensor([ids["a"]])
     )
     # From 2/3, "b" gains 1/3, ending nothing, and any other word -1/6; a repeat and an early end cost 1.
-    expected = {"a": -13.5, "b": 0, "x": -4.5, "y": -np.inf, "<eos>": -12, "<unk>": -4.5}
+    expected = {"a": -9, "b": 0, "x": -3, "y": -np.inf, "<eos>": -8, "<unk>": -3}
     assert dict(zip(ids, logits.tolist(), strict=True)) == pytest.approx(expected, abs=1e-4)
 
 

@@ -38,7 +38,7 @@ class Raml(Objective):
 
 
 def corrupted(texts: Padded, words: Tensor, longest: int) -> Tensor:
-    """With a span of 1 to `longest` actions, short of the last, overwritten by any of the words."""
+    """With a span of 1 to `longest` actions, short of the one that ends the text, overwritten by any of the words."""
     room, device = (texts.lengths - 1)[:, None], texts.ids.device
     sizes = (torch.rand(room.shape, device=device) * room.clamp_max(longest)).long().add(1).minimum(room)
     starts = (torch.rand(room.shape, device=device) * (room - sizes + 1)).long()

@@ -14,6 +14,7 @@ from textgym.agents.policies.base import State
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.word_chooser import draw
 from textgym.agents.schedules import ShareSchedule, value_at
+from textgym.errors import InputError
 
 _TINY = 1e-30
 
@@ -22,7 +23,7 @@ class RewardGuided(Objective):
     needs_references: ClassVar[bool] = True
 
     sharpness: float = Field(20.0, ge=0)
-    """The logit of a step's largest gain. Gains are measured against it, as BLEU's are minute in a short prefix."""
+    """The best word's lead in logits over words outside the reference. BLEU's own gains are too small to use."""
     penalty: float = Field(1.0, ge=0)
     """Taken from the gain of saying the last word again, and of ending before the reference does."""
 
@@ -32,12 +33,26 @@ class RewardGuided(Objective):
         candidates = functional.pad(targets.ids.masked_fill(~targets.mask, vocab.eos_id), (0, 1), value=vocab.eos_id)
         asked = np.column_stack([candidates.numpy(force=True), np.full(len(targets), vocab.unk_id)])
         gains = torch.from_numpy(batch.task.env.gains(asked)).to(rows.device, torch.float32)[rows]
-        scale = gains.abs().amax(1, keepdim=True).clamp_min(_TINY)
+        words, others = candidates[rows], gains[:, -1:]
+        is_early_end = (words == vocab.eos_id) & (step + 1 < targets.lengths[rows, None])
+        is_repeat = (words == last[:, None]) & bool(step)
+        gains = gains[:, :-1] - self.penalty * (is_early_end | is_repeat)
+        best = gains.amax(1, keepdim=True)
+        lead = best - others
+        others, lead = (
+            torch.where(lead > 0, others, best - 1),
+            torch.where(lead > 0, lead, 1),
+        )  # with none, ties go to the reference
 
-        logits = gains[:, -1:].repeat(1, len(vocab)).scatter_(1, candidates[rows], gains[:, :-1])
-        logits[:, vocab.eos_id] -= self.penalty * (step + 1 < targets.lengths[rows])
+        logits = others.repeat(1, len(vocab))
         logits[torch.arange(len(rows)), last] -= self.penalty * bool(step)
-        logits = logits.sub_(logits.amax(1, keepdim=True)).div_(scale).mul_(self.sharpness).clamp_min_(-1e30)
+        logits = (
+            logits.scatter_(1, words, gains)
+            .sub_(best)
+            .div_(lead.clamp_min(_TINY))
+            .mul_(self.sharpness)
+            .clamp_min_(-1e30)
+        )
         return logits.masked_fill_(batch.task.is_banned.to(rows.device), -torch.inf)
 
 
@@ -84,6 +99,8 @@ class Erpo(RewardGuided):
     def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
         prompts, targets, stepper = batch.shown_prompts(), batch.targets(), batch.stepper
         own, rewarded = (value_at(chance, batch.progress) for chance in (self.own_words, self.reward_words))
+        if own + rewarded > 1:
+            raise InputError("erpo: own_words and reward_words must not add up to more than 1.")
         eos_id, longest = batch.policy.vocab.eos_id, batch.policy.rules.max_length
         reference = functional.pad(targets.ids.masked_fill(~targets.mask, eos_id), (0, longest), value=eos_id)
         sources, last = torch.rand(longest).tolist(), torch.zeros_like(targets.lengths)  # one draw serves the batch

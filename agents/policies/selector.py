@@ -13,7 +13,7 @@ _WIDTH, _DROPOUT = 64, 0.5
 
 
 class Selector(nn.Module):
-    """A bidirectional LSTM tagger. It shares no weights with the summariser, so either learns as it would alone."""
+    """A bidirectional LSTM tagger. It shares no weights with the summariser."""
 
     def __init__(self, vocab_size: int) -> None:
         super().__init__()

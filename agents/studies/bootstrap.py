@@ -1,13 +1,14 @@
-"""The paired bootstrap (Koehn 2004), over seeds as well as examples."""
+"""The paired bootstrap over examples (Koehn 2004), widened by the spread between seeds."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from textgym.compiled import Array
 from textgym.rewards.reports import corpus_value
 
-_RESAMPLES = 2000
+_RESAMPLES = 1000
 
 
 class Difference(NamedTuple):
@@ -20,14 +21,27 @@ class Difference(NamedTuple):
 
 
 def paired_bootstrap(method: Array, baseline: Array) -> Difference:
-    """From (seeds, examples, statistics) of each. Both sides get the same draws of seeds and of examples."""
+    """From (seeds, examples, statistics) of each.
+
+    A few seeds are too few to resample, so their variance is added to the bootstrap's, and Student's t allows for it.
+    """
     random, (seeds, examples, _) = np.random.default_rng(0), method.shape
-    differences = np.empty(_RESAMPLES)
-    for index in range(_RESAMPLES):
-        weights = np.bincount(random.integers(examples, size=examples), minlength=examples) / examples
-        by_seed = corpus_value(weights @ method) - corpus_value(weights @ baseline)
-        differences[index] = by_seed[random.integers(seeds, size=seeds)].mean()
-    observed = (corpus_value(method.mean(1)) - corpus_value(baseline.mean(1))).mean()
-    tail = min((differences <= 0).sum(), (differences >= 0).sum())
-    low, high = np.quantile(differences, [0.025, 0.975]).tolist()
-    return Difference(float(observed), low, high, min(1.0, 2 * int(tail + 1) / (_RESAMPLES + 1)))
+
+    def by_seed(counts: Array) -> Array:
+        return np.array(
+            [
+                corpus_value(own, counts) - corpus_value(other, counts)
+                for own, other in zip(method, baseline, strict=True)
+            ]
+        )
+
+    resamples = (np.bincount(random.integers(examples, size=examples), minlength=examples) for _ in range(_RESAMPLES))
+    observed = by_seed(np.ones(examples))
+    of_seeds = observed.var(ddof=1) / seeds if seeds > 1 else 0.0
+    variance, mean = np.var([by_seed(counts).mean() for counts in resamples]) + of_seeds, float(observed.mean())
+    if not variance:
+        return Difference(mean, mean, mean, float(mean == 0))
+    freedom = (seeds - 1) * (variance / of_seeds) ** 2 if of_seeds else np.inf  # Satterthwaite's
+    spread = stats.t(freedom, scale=np.sqrt(variance))
+    reach = float(spread.ppf(0.975))
+    return Difference(mean, mean - reach, mean + reach, float(2 * spread.sf(abs(mean))))

@@ -18,9 +18,13 @@ from textgym.agents.evaluation import PlayedSplit
 from textgym.agents.recipes import Recipe
 from textgym.agents.runs import Run
 from textgym.agents.studies.study import Study
-from textgym.data.files import write_atomically
+from textgym.data.corpus import load_corpus
+from textgym.data.files import content_hash, write_atomically
 from textgym.data.run_files import CONFIG_FILE, METRICS_FILE, PRETRAINED_FOLDER
+from textgym.data.saved_policies import policy_path
+from textgym.envs.config import config_in
 from textgym.errors import InputError
+from textgym.rewards import parse_reward
 
 RESULT_FILE = "result.json"
 _NO_EFFECT = {"name", "description", "device", "save_every", "tensorboard", "started_with"}
@@ -52,6 +56,8 @@ class Job:
             config = task.env.config.model_copy(update={"split": split})
             played = PlayedSplit(run.trainer.best_policy(), config, self.recipe.decoding, seed=self.recipe.seed)
             result["metrics"] = played.statistics(task.prior) | played.corpus_scores()
+            best, history = run.trainer.best, run.trainer.history
+            result["kept_start"] = best is not None and all(row.get("valid/score") != best[0] for row in history)
             result["by_example"] = played.by_example(score).tolist()
             run.folder.write_report({"split": split, **result["metrics"]}, played.outputs())
         write_atomically(self.folder / RESULT_FILE, json.dumps(result).encode())
@@ -82,6 +88,7 @@ def run_all(study: Study, out: Path, processes: int, tell: Callable[[str], objec
     if out.is_file():
         raise InputError(f"{out} is a file. Choose a folder with --out.")
     firsts, runs = plan(study, out)
+    _check_comparable(study, runs)
     by_seed = [job for jobs in zip(*runs.values(), strict=True) for job in jobs]
     stages = [[job for job in stage if job.result() is None] for stage in (firsts, by_seed)]
     left = sum(map(len, stages))
@@ -101,6 +108,19 @@ def _finished(jobs: list[Job], processes: int) -> Iterator[Path]:
 
 
 def _digest(recipe: Recipe) -> str:
-    """Keys at their defaults are left out, so that it outlasts new keys."""
-    settings = recipe.model_dump(mode="json", exclude=_NO_EFFECT, exclude_defaults=True)
+    """Of all that decides a run but its data's content."""
+    config = config_in(recipe.env or {})
+    settings = recipe.model_dump(mode="json", exclude=_NO_EFFECT) | {"env": config.to_yaml()}
+    settings["objectives"] = [[each.name, each.model_dump()] for each in recipe.made_objectives()]
+    named = [policy for policy in (recipe.policy, config.abstractor) if isinstance(policy, str)]
+    settings["weights"] = [content_hash(policy_path(policy)) for policy in named]
+    settings["pretrain"] = (first := recipe.first_stage()) and _digest(first)
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _check_comparable(study: Study, runs: dict[str, list[Job]]) -> None:
+    configs = [config_in(jobs[0].recipe.env or {}) for jobs in runs.values()]
+    for config in configs:
+        load_corpus(config).examples(study.split)
+    if study.scored_by() == "reward" and len({parse_reward(config.reward).signature for config in configs}) > 1:
+        raise InputError("The methods have different rewards, which cannot be compared. Choose a metric with --score.")

@@ -44,12 +44,11 @@ class Study(Settings):
                 raise InputError("Two recipes have one name. Name them apart in a study's file.")
         study = cls(**keys | {key: value for key, value in options.items() if value is not None})
         return study.model_copy(
-            update={"methods": {name: {**(own or {}), **overrides} for name, own in study.methods.items()}}
+            update={"methods": {name: _then(own or {}, overrides) for name, own in study.methods.items()}}
         )
 
     def recipe(self, method: str, seed: int) -> Recipe:
-        own = self.methods[method] or {}
-        overrides = {key: value for key, value in self.settings.items() if key not in own} | own
+        overrides = _then(self.settings, self.methods[method] or {})
         if "seed" in overrides:
             raise InputError("A study's seeds count from 0. Set how many there are, with --seeds.")
         try:
@@ -66,3 +65,8 @@ class Study(Settings):
         if (score := self.score or select_by or "reward") == "chrf":
             raise InputError("There is no bootstrap for chrf. Choose another with --score.")
         return score
+
+
+def _then(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """Overrides act in order, so the second's must come last."""
+    return {key: value for key, value in first.items() if key not in second} | dict(second)

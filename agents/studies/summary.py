@@ -13,6 +13,7 @@ from textgym.agents.studies.running import Job
 from textgym.agents.studies.study import Study
 from textgym.data.files import write_atomically
 from textgym.data.run_files import read_metrics
+from textgym.data.sources import split_name
 from textgym.errors import InputError, unknown
 
 Summary = dict[str, Any]
@@ -24,6 +25,9 @@ def write_summary(study: Study, runs: dict[str, list[Job]], out: Path) -> str:
     histories = {method: [read_metrics(job.folder) for job in jobs] for method, jobs in runs.items()}
     validated = all(any("valid/score" in row for row in each[0]) for each in histories.values())
     curves, score = study.curves or ("valid/score" if validated else "reward",), study.scored_by()
+    logged = {key for seeds in histories.values() for row in seeds[0] for key in row}
+    for key in set(study.curves) - logged:
+        raise unknown("curve", key, logged)
     results = {method: [job.result() or {} for job in jobs] for method, jobs in runs.items()}
     baseline, methods = np.array([each["by_example"] for each in next(iter(results.values()))]), {}
     for method, seeds in results.items():
@@ -32,6 +36,7 @@ def write_summary(study: Study, runs: dict[str, list[Job]], out: Path) -> str:
             raise InputError(f"{method} was measured on other examples than the baseline, so they cannot be paired.")
         summary: Summary = {
             "scores": {key: _column([each["metrics"] for each in seeds], key) for key in (score, *study.also)},
+            "kept_start": sum(each["kept_start"] for each in seeds),
             "difference": paired_bootstrap(own, baseline)._asdict(),
             "curves": {key: [_curve(history, key) for history in histories[method]] for key in curves},
         }
@@ -75,8 +80,10 @@ def _table(study: Study, methods: dict[str, Summary]) -> str:
         tested = [f"{mean:+.2f}", f"{low:+.2f} to {high:+.2f}", f"{p:.3f}"] if place else [""] * 3
         episodes = [_episodes(summary["episodes_to_target"])] if counted else []
         name = re.sub(r"([\\|*_`<\[])", r"\\\1", " ".join(method.split()))
+        name += f" (start kept, {kept} of {study.seeds})" if (kept := summary["kept_start"]) else ""
         rows.append([name, *map(_spread, summary["scores"].values()), *tested, *episodes])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    caption = f"On the {split_name(study.split)} split, with {study.seeds} seed{'s' * (study.seeds > 1)}.\n"
+    return "\n".join([caption, *(f"| {' | '.join(row)} |" for row in rows)])
 
 
 def _spread(values: list[float], style: str = ".2f") -> str:
@@ -98,7 +105,7 @@ def _figure(methods: dict[str, Summary], curves: tuple[str, ...]) -> Figure:
         axes.set_title(key, parse_math=False)
         for index, (method, summary) in enumerate(methods.items()):
             if seeds := [np.array(points).T for points in summary["curves"][key] if points]:
-                updates = min((updates for updates, _ in seeds), key=max)  # patience may end some early
+                updates = max((updates for updates, _ in seeds), key=max)  # a seed that ended early stays level
                 values = np.array([np.interp(updates, *seed) for seed in seeds])
                 style = {"color": f"C{index % 10}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
                 axes.plot(

@@ -18,7 +18,7 @@ def compare(
     seeds: Annotated[int | None, typer.Option(help="How many; by default the study's, or 3.")] = None,
     split: Annotated[str | None, typer.Option(help="By default test; choose settings with valid.")] = None,
     score: Annotated[str | None, typer.Option(help="reward, bleu, rouge1, rouge2, rougeL or cider.")] = None,
-    out: Annotated[Path | None, typer.Option(help="By default runs/compare-NAME.")] = None,
+    out: Annotated[Path | None, typer.Option(help="By default runs/compare-NAMES.")] = None,
     jobs: Annotated[int, typer.Option(min=1, max=256, help="Runs at a time, which share the cores.")] = 1,
 ) -> None:
     """Train recipes over seeds, and tabulate them against the first. Run it again to continue."""
@@ -32,7 +32,9 @@ def compare(
     overrides = parse_overrides(argument for argument in arguments if "=" in argument)
     study, out = (
         Study.of(names, overrides, seeds=seeds, split=split, score=score),
-        out or RUNS / f"compare-{Path(names[0]).stem}",
+        out
+        or RUNS
+        / "-".join(["compare", *(Path(name).stem for name in [*names, str(overrides.get("base", ""))] if name)]),
     )
     say(write_summary(study, run_all(study, out, jobs, note), out))
     note(f"The table, results.json and curves.png are in {out}.")

@@ -23,7 +23,7 @@ from textgym.text.characters import CharacterVocabulary
 from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
-from textgym.text.rules import PromptWindow
+from textgym.text.rules import SENTENCE_STOPS, PromptWindow
 from textgym.text.sentences import SentenceVocabulary
 from textgym.text.tokenizing import chunk_splitter, tokenize
 from textgym.text.vocabulary import Vocabulary
@@ -118,7 +118,10 @@ class Corpus:
         if self.sources["train"].captions:
             return of(train.references)
         if reading.sentences:
-            return SentenceVocabulary(reading.sentences, of(train.prompts, train.references))
+            words = of(train.prompts, train.references)
+            with_stops = dict.fromkeys([*words.words, *SENTENCE_STOPS])  # so that policies see where sentences end
+            source = Vocabulary(with_stops, readable=words.readable, lowercase=words.lowercase)
+            return SentenceVocabulary(reading.sentences, source)
         if reading.shared_vocabulary:
             return of(train.prompts, train.references, copy_slots=reading.copy_slots)
         return of(train.references, source=of(train.prompts))

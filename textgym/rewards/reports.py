@@ -54,14 +54,14 @@ def example_statistics(name: str, hypotheses: Sequence[str], references: Groups,
     return np.array([[100 * each] for each in score(name, hypotheses, references)])
 
 
-def corpus_value(means: Array) -> Array:
-    """The corpus score, from the mean of such rows along the last axis. BLEU is unsmoothed."""
-    if means.shape[-1] == 1:
-        return means[..., 0]
-    matches, totals, (length, reference_length) = means[..., :4], means[..., 4:8], np.moveaxis(means[..., 8:], -1, 0)
-    brevity = np.exp(np.minimum(0, 1 - reference_length / np.maximum(length, 1e-9)))
-    value: Array = 100 * brevity * (matches / np.maximum(totals, 1e-9)).prod(-1) ** 0.25
-    return value
+def corpus_value(rows: Array, counts: Array) -> float:
+    """The corpus score when each of those examples is counted so many times."""
+    if rows.shape[1] == 1:
+        return float(counts @ rows[:, 0] / counts.sum())
+    from sacrebleu.metrics.bleu import BLEU
+
+    *ngrams, length, reference_length = (counts @ rows).astype(int).tolist()
+    return float(BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, "exp").score)
 
 
 def _streams(references: Groups) -> list[Any]:
