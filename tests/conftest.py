@@ -20,6 +20,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run in a process for each core
+
 DEBIAN_WORDNET = Path("/usr/share/wordnet")
 
 
