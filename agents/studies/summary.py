@@ -77,7 +77,11 @@ def _table(study: Study, methods: dict[str, Summary]) -> str:
     rows.append(["---", *["---:"] * (len(rows[0]) - 1)])
     for place, (method, summary) in enumerate(methods.items()):
         mean, low, high, p = summary["difference"].values()
-        tested = [f"{mean:+.2f}", f"{low:+.2f} to {high:+.2f}", f"{p:.3f}" if p >= 0.001 else "< 0.001"] if place else [""] * 3
+        tested = (
+            [f"{mean:+.2f}", f"{low:+.2f} to {high:+.2f}", f"{p:.3f}" if p >= 0.001 else "< 0.001"]
+            if place
+            else [""] * 3
+        )
         episodes = [_episodes(summary["episodes_to_target"])] if counted else []
         name = re.sub(r"([\\|*_`<\[])", r"\\\1", " ".join(method.split()))
         name += f" (start kept, {kept} of {study.seeds})" if (kept := summary["kept_start"]) else ""
