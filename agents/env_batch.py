@@ -113,7 +113,7 @@ class EnvBatch:
         """What the env pays for saying these, (B,). Any actions after an episode's end are passed over."""
         envs, returns, playing = self.task.envs, np.zeros(len(texts)), np.ones(len(texts), bool)
         envs.reset(options={"examples": self.examples})
-        for ids in texts.ids.masked_fill(~texts.mask, self.policy.vocab.eos_id).T.numpy(force=True):
+        for ids in texts.filled(self.policy.vocab.eos_id).T.numpy(force=True):
             _, rewards, ended, _, _ = envs.step(ids)
             returns += rewards * playing
             playing &= ~ended

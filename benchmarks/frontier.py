@@ -9,20 +9,12 @@ import sys
 
 import gymnasium as gym
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import log_softmax
 
 import textgym
 from textgym.agents import load_policy
+from textgym.lab.reweighting import reweight_to
 
 PROMPTS, SAMPLES = 100, 2000
-
-
-def reweighted(rewards, beta):
-    """The mean reward and the KL from the prior, for (prompts, samples) rewards."""
-    log_weights = log_softmax(rewards / beta, axis=1)
-    weights = np.exp(log_weights)
-    return (weights * rewards).sum(1).mean(), (weights * (log_weights + np.log(SAMPLES))).sum(1).mean()
 
 
 def main(run, split="test"):
@@ -34,7 +26,7 @@ def main(run, split="test"):
     rewards = np.array([textgym.score(env.reward, texts) for texts in pools])
 
     def best_at(kl):
-        return reweighted(rewards, brentq(lambda beta: reweighted(rewards, beta)[1] - kl, 0.01, 10))[0]
+        return reweight_to(rewards, kl).reward
 
     start, best = rewards.mean(), best_at(trained["kl"])
     print(f"prior {start:.3f}; frontier at 1, 2 and 3 nats: {', '.join(f'{best_at(kl):.3f}' for kl in (1, 2, 3))}")

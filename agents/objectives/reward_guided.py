@@ -30,7 +30,7 @@ class RewardGuided(Objective):
     def gain_logits(self, batch: EnvBatch, targets: Padded, rows: Tensor, step: int, last: Tensor) -> Tensor:
         """For all words, (rows, V). The env scores the reference's words, and `<unk>` stands for every other."""
         vocab = batch.policy.vocab
-        candidates = functional.pad(targets.ids.masked_fill(~targets.mask, vocab.eos_id), (0, 1), value=vocab.eos_id)
+        candidates = functional.pad(targets.filled(vocab.eos_id), (0, 1), value=vocab.eos_id)
         asked = np.column_stack([candidates.numpy(force=True), np.full(len(targets), vocab.unk_id)])
         gains = torch.from_numpy(batch.task.env.gains(asked)).to(rows.device, torch.float32)[rows]
         words, others = candidates[rows], gains[:, -1:]
@@ -102,7 +102,7 @@ class Erpo(RewardGuided):
         if own + rewarded > 1:
             raise InputError("erpo: own_words and reward_words must not add up to more than 1.")
         eos_id, longest = batch.policy.vocab.eos_id, batch.policy.rules.max_length
-        reference = functional.pad(targets.ids.masked_fill(~targets.mask, eos_id), (0, longest), value=eos_id)
+        reference = functional.pad(targets.filled(eos_id), (0, longest), value=eos_id)
         sources, last = torch.rand(longest).tolist(), torch.zeros_like(targets.lengths)  # one draw serves the batch
 
         def choose(state: State, rows: Tensor, step: int) -> Tensor:

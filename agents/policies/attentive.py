@@ -108,7 +108,7 @@ class AttentivePolicy(Policy):
     def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> AttentiveReading:
         rate, eos_id = self.config.dropout * dropout, self.vocab.eos_id
         progress, memory = self.start(prompts, rate)
-        before = functional.pad(completions.ids.masked_fill(~completions.mask, eos_id), (1, -1), value=eos_id).T
+        before = functional.pad(completions.filled(eos_id), (1, -1), value=eos_id).T
         vectors = locked_dropout(self.embed(before.flatten()).unflatten(0, before.shape), rate)  # (T, B, H)
         step, look, steps = self.make_step(), _looking(self.attention.scorer(), memory), []
         for gates in self.word_gates(vectors).to(vectors.dtype):

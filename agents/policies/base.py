@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from textgym.agents.policies.linear import log_softmax_at
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_chooser import WordChooser, draw
@@ -109,6 +110,19 @@ class WordReading(Reading):
 
     def logits(self) -> Tensor:
         return self.words.logits(self.features)
+
+
+@dataclass
+class LogitsReading(Reading):
+    """For a policy that works out all the logits as it reads."""
+
+    all_logits: Tensor
+
+    def log_probs(self, tape: Tape | None = None) -> Tensor:
+        return log_softmax_at(self.all_logits, self.completions.flat)
+
+    def logits(self) -> Tensor:
+        return self.all_logits
 
 
 class PolicyConfig(Settings):

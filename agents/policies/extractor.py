@@ -1,7 +1,6 @@
 """The extractor of Chen and Bansal (2018): a sentence CNN, a bidirectional LSTM, and a pointer network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
@@ -9,10 +8,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.base import Policy, PolicyConfig, Reading, State, Stepper
+from textgym.agents.policies.base import LogitsReading, Policy, PolicyConfig, Reading, State, Stepper
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.selector import both_ways
-from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_layer import BANNED_LOGIT, Words
 from textgym.errors import InputError
 from textgym.text.rules import SENTENCE_STOPS
@@ -59,10 +57,10 @@ class ExtractorPolicy(Policy):
 
     def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
         states = [self.begin(prompts, dropout=dropout)]
-        for ids in completions.ids.masked_fill(~completions.mask, self.vocab.eos_id).T[:-1]:
+        for ids in completions.filled(self.vocab.eos_id).T[:-1]:
             states.append(self.advance(states[-1], ids))
         features, logits = (torch.stack([state[part] for state in states], 1)[completions.mask] for part in (0, 1))
-        return _ExtractorReading(completions, features, logits)
+        return LogitsReading(completions, features, logits)
 
     def begin(self, prompts: Padded, *, dropout: bool = False) -> State:
         """The features, the logits, the cell, which actions are open, and each action's key."""
@@ -120,17 +118,6 @@ class _Picks(Words):
         raise InputError("This objective needs word vectors, and an extractor's actions are sentences.")
 
     embed_mixtures = embed  # type: ignore[assignment]
-
-
-@dataclass
-class _ExtractorReading(Reading):
-    all_logits: Tensor
-
-    def log_probs(self, tape: Tape | None = None) -> Tensor:
-        return -functional.cross_entropy(self.all_logits, self.completions.flat, reduction="none")
-
-    def logits(self) -> Tensor:
-        return self.all_logits
 
 
 class _ExtractorStepper(Stepper):

@@ -82,7 +82,7 @@ class LstmPolicy(Policy):
 
     def framed(self, prompts: Padded) -> Padded:
         """`<eos>`, the prompt, and any separator."""
-        ids, extra = prompts.ids.masked_fill(~prompts.mask, self.vocab.eos_id), int(self.config.separator)
+        ids, extra = prompts.filled(self.vocab.eos_id), int(self.config.separator)
         return Padded(functional.pad(ids, (1, extra), value=self.vocab.eos_id), prompts.lengths + 1 + extra)
 
     def _run_ragged(self, ids: Tensor, lengths: Tensor, dropout: bool) -> tuple[Tensor, Tensor]:

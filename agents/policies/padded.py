@@ -46,6 +46,10 @@ class Padded:
         """A value for each real id, (N, ...), laid out as (B, T, ...) with zeros for padding."""
         return values.new_zeros(*self.ids.shape, *values.shape[1:]).index_put((self.mask,), values)
 
+    def filled(self, padding: int) -> Tensor:
+        """The ids, with this one beyond each row's end."""
+        return self.ids.masked_fill(~self.mask, padding)
+
     def ragged(self) -> Ragged:
         return Ragged(self.flat.int().numpy(force=True), offsets_of(self.lengths.numpy(force=True)))
 

@@ -57,7 +57,7 @@ class Seq2SeqPolicy(AttentivePolicy):
 
     def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
         eos_id, lengths = self.vocab.for_prompts.eos_id, prompts.lengths
-        ids = functional.pad(prompts.ids.masked_fill(~prompts.mask, eos_id), (0, 1), value=eos_id)  # (B, S)
+        ids = functional.pad(prompts.filled(eos_id), (0, 1), value=eos_id)  # (B, S)
         rows, places = (torch.arange(size, device=ids.device) for size in ids.shape)
         vectors = locked_dropout(self.embed_prompts(ids.T.flatten()).unflatten(0, ids.T.shape), dropout)  # (S, B, H)
         mirror = ((lengths - places[:, None]) % len(places) * len(rows) + rows).flatten()

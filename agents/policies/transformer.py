@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -12,10 +11,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.base import Policy, PolicyConfig, Reading, State, Stepper
-from textgym.agents.policies.linear import FastProducts, log_softmax_at
+from textgym.agents.policies.base import LogitsReading, Policy, PolicyConfig, Reading, State, Stepper
+from textgym.agents.policies.linear import FastProducts
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_layer import BANNED_LOGIT, Words
 from textgym.data.hub import found_from_anywhere, pretrained, pretrained_model, token_vocabulary
 from textgym.errors import InputError, require
@@ -86,21 +84,18 @@ class TransformerPolicy(Policy):
         return _CachedStepper(self)
 
     def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
-        said = completions.tolist()
+        said, (rows, steps) = completions.tolist(), completions.mask.nonzero().T
         if self.continues:  # padding on the right is never attended to
             texts = [prompt + words[:-1] for prompt, words in zip(self.framed(prompts), said, strict=True)]
-            ids, (rows, steps) = Padded.of(texts, self.device), completions.mask.nonzero().T
-            inputs, places = {"input_ids": ids.ids}, (rows, steps + (ids.lengths - completions.lengths)[rows])
+            ids = Padded.of(texts, self.device)
+            inputs, steps = {"input_ids": ids.ids}, steps + (ids.lengths - completions.lengths)[rows]
         else:
             ids = Padded.of([[self.model.config.decoder_start_token_id, *words[:-1]] for words in said], self.device)
-            sources, (rows, steps) = Padded.of(self.framed(prompts), self.device), completions.mask.nonzero().T
-            inputs, places = (
-                {"input_ids": sources.ids, "attention_mask": sources.mask, "decoder_input_ids": ids.ids},
-                (rows, steps),
-            )
+            sources = Padded.of(self.framed(prompts), self.device)
+            inputs = {"input_ids": sources.ids, "attention_mask": sources.mask, "decoder_input_ids": ids.ids}
         self.check_length(ids.ids.shape[1])
-        features, logits = self.run(places, FastProducts(), dropout=dropout, use_cache=False, **inputs)
-        return _TransformerReading(completions, features, logits)
+        features, logits = self.run((rows, steps), FastProducts(), dropout=dropout, use_cache=False, **inputs)
+        return LogitsReading(completions, features, logits)
 
     def framed(self, prompts: Padded) -> list[list[int]]:
         """With the tokenizer's special tokens and the prefix. An empty prompt is the end token."""
@@ -175,17 +170,6 @@ class _Tokens(Words):
     def embed_mixtures(self, shares: Tensor) -> Tensor:
         vectors: Tensor = shares @ self._table.weight[: len(self.banned)]
         return vectors
-
-
-@dataclass
-class _TransformerReading(Reading):
-    all_logits: Tensor
-
-    def log_probs(self, tape: Tape | None = None) -> Tensor:
-        return log_softmax_at(self.all_logits, self.completions.flat)
-
-    def logits(self) -> Tensor:
-        return self.all_logits
 
 
 class _CachedStepper(Stepper):

@@ -45,10 +45,11 @@ class Job:
 
     def __call__(self) -> Path:
         started = time.monotonic()
-        if not (self.folder / CONFIG_FILE).is_file():
+        if (self.folder / CONFIG_FILE).is_file():
+            run = Run.resume(self.folder, {})
+        else:
             (self.folder / METRICS_FILE).unlink(missing_ok=True)  # a start that was cut short leaves it empty
-        begun = (self.folder / CONFIG_FILE).is_file()
-        run = Run.resume(self.folder, {}) if begun else Run.start(self.recipe, self.folder)
+            run = Run.start(self.recipe, self.folder)
         run.train(lambda _: True)
         result: dict[str, Any] = {"measured": self.measured or (), "seconds": time.monotonic() - started}
         if self.measured and isinstance(task := run.trainer.task, EnvTask):

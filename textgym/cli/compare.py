@@ -30,11 +30,8 @@ def compare(
     if not names:
         raise InputError("Name a study, or the recipes to compare. `textgym list` shows them.")
     overrides = parse_overrides(argument for argument in arguments if "=" in argument)
-    study, out = (
-        Study.of(names, overrides, seeds=seeds, split=split, score=score),
-        out
-        or RUNS
-        / "-".join(["compare", *(Path(name).stem for name in [*names, str(overrides.get("base", ""))] if name)]),
-    )
+    study = Study.of(names, overrides, seeds=seeds, split=split, score=score)
+    stems = [Path(name).stem for name in [*names, str(overrides.get("base", ""))] if name]
+    out = out or RUNS / "-".join(["compare", *stems])
     say(write_summary(study, run_all(study, out, jobs, note), out))
     note(f"The table, results.json and curves.png are in {out}.")
