@@ -69,13 +69,14 @@ class Trainer:
         if not isinstance(updates, int | np.integer) or updates < 0:
             raise InputError(f"updates must be a whole number from 0, not {updates!r}.")
         total = self.updates + updates
-        if self.task.validate_every and self.policy.origin and not self.history and self.best is None:
-            self._validate()  # a trained start is kept unless training beats it
+        start: Metrics = {}
+        if self.task.validate_every and self.policy.origin and not self.history:
+            start = self._validate("start")  # a trained start is kept unless training beats it
         while self.updates < total:
-            metrics = self._update(progress=self.updates / total)
+            metrics = self._update(progress=self.updates / total) | ({} if self.history else start)
             every = self.task.validate_every
             if every and (metrics["update"] % every == 0 or metrics["update"] == total):
-                metrics |= self._validate()
+                metrics |= self._validate("valid")
             self.history.append(metrics)
             if any(distributed.gathered(callback is not None and callback(metrics) is False)) or self.out_of_patience:
                 break
@@ -142,12 +143,12 @@ class Trainer:
         self.optimizer.step()
         return metrics
 
-    def _validate(self) -> Metrics:
+    def _validate(self, label: str) -> Metrics:
         with seeded(self.config.seed, self.policy.device):
             score, metrics = distributed.gathered(self.task.validate(self.policy))[0]  # so that all choose alike
         if self.best is None or score > self.best[0]:
             self.best = score, self.policy.frozen_copy().state_dict()
-        return {f"valid/{name}": value for name, value in {**metrics, "score": score}.items()}
+        return {f"{label}/{name}": value for name, value in {**metrics, "score": score}.items()}
 
 
 @contextlib.contextmanager

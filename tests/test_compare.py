@@ -71,6 +71,8 @@ def test_a_study_shares_pretraining_and_continues_to_the_same_table(cli, tmp_pat
         np.mean(more["scores"]["bleu"]) - np.mean(still["scores"]["bleu"]), abs=1e-9
     )
     assert (more["difference"]["mean"] > 20, still["episodes_to_target"]) == (True, [None, None])
+    for unmoved, learning in zip(still["curves"]["valid/score"], more["curves"]["valid/score"], strict=True):
+        assert learning[0] == unmoved[0] == [0, unmoved[-1][1]]
     assert "| still \\| \\*slow\\* |" in whole.stdout
     assert Path("whole/curves.png").read_bytes().startswith(b"\x89PNG")
 
