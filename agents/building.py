@@ -9,8 +9,8 @@ import torch
 from textgym.agents import distributed
 from textgym.agents.env_task import EnvTask
 from textgym.agents.objectives import Objective
-from textgym.agents.policies import POLICIES, Policy
-from textgym.agents.policies.base import names_pretrained
+from textgym.agents.policies import Policy
+from textgym.agents.policies.base import names_pretrained, policy_config
 from textgym.agents.policies.storage import load_policy
 from textgym.agents.recipes import Recipe
 from textgym.agents.rollouts import Envs, text_envs
@@ -20,7 +20,7 @@ from textgym.agents.trainer import seeded
 from textgym.agents.vision import extract_features
 from textgym.envs import TextVectorEnv
 from textgym.envs.config import config_in
-from textgym.errors import InputError, unknown
+from textgym.errors import InputError
 
 
 def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Policy, list[Objective], TrainingConfig]:
@@ -53,10 +53,8 @@ def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Polic
             start = _shape_for(task.env, start or {})
     if policy is None:
         shape = {"name": "lstm", **(start or {})}
-        if shape["name"] not in POLICIES:
-            raise unknown("policy name", shape["name"], POLICIES)
         with seeded(training.seed, torch.device("cpu")):
-            policy = POLICIES[shape["name"]](**shape).build(task.vocab)
+            policy = policy_config(shape).build(task.vocab)
     return task, policy, objectives, training
 
 
@@ -86,7 +84,7 @@ def _given_policy(start: Any, training: TrainingConfig) -> Policy | None:
         return load_policy(os.fspath(start))
     if names_pretrained(start):
         with seeded(training.seed, torch.device("cpu")):
-            return POLICIES[start["name"]](**start).pretrained_policy()
+            return policy_config(start).pretrained_policy()
     if start is None or isinstance(start, Mapping):
         return None
     if not isinstance(start, Policy):

@@ -16,6 +16,7 @@ from textgym.agents.search import beam_search
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings
+from textgym.text.rules import CompletionRules
 from textgym.text.vocabulary import Vocabulary
 
 Choose = Callable[[State], Tensor]
@@ -25,6 +26,7 @@ Ends = Callable[[Tensor], Tensor]
 """Given the new words of the rows still going, which of them end."""
 
 _ROWS_AT_ONCE = 512
+_STEPS_UNWATCHED = 8
 _OF_SEARCH = ("length_penalty", "coverage_penalty", "min_length", "no_repeat", "no_unknown", "select")
 
 
@@ -79,15 +81,24 @@ def generate(policy: Policy, prompts: Sequence[Any], decoding: Decoding, seed: i
 def completer(policy: Policy, decoding: Decoding, generator: torch.Generator | None) -> Callable[[Padded], Padded]:
     """From prompts to their completions, with the present weights and by the policy's rules."""
     vocab, stepper = policy.vocab, policy.stepper()
-    is_end = torch.zeros(len(vocab), dtype=torch.bool, device=policy.device)
-    is_end[[vocab.eos_id, *vocab.ids_saying(policy.rules.stop_words)]] = True
+    is_end = end_mask(vocab, policy.rules, policy.device)
     max_length = decoding.max_length or policy.rules.max_length
     if decoding.select:
         stepper.copy_only(selector_of(policy), decoding.select)
     if decoding.beam:
         barred = partial(_saying_unknown, vocab) if decoding.no_unknown else lambda _: None
         return lambda prompts: beam_search(stepper, prompts, decoding, is_end, barred(prompts), max_length)
-    return lambda prompts: unroll(stepper, prompts, chooser(stepper, decoding, generator), is_end.take, max_length)
+    choose = chooser(stepper, decoding, generator)
+    if not is_end.is_cpu:
+        return lambda prompts: unroll_on_device(stepper, prompts, choose, is_end, max_length)
+    return lambda prompts: unroll(stepper, prompts, choose, is_end.take, max_length)
+
+
+def end_mask(vocab: Vocabulary, rules: CompletionRules, device: torch.device) -> Tensor:
+    """Which actions end a completion, (V,)."""
+    is_end = torch.zeros(len(vocab), dtype=torch.bool)
+    is_end[vocab.endings(rules.stop_words)] = True
+    return is_end.to(device)
 
 
 def _saying_unknown(vocab: Vocabulary, prompts: Padded) -> Tensor:
@@ -157,3 +168,18 @@ def unroll(stepper: Stepper, prompts: Padded, choose: Choose, ends: Ends, max_le
                 state = tuple(parts)
             state = stepper.advance(state, ids)
     return Padded(said[: step + 1].T.contiguous(), (said >= 0).sum(0))
+
+
+def unroll_on_device(stepper: Stepper, prompts: Padded, choose: Choose, is_end: Tensor, max_length: int) -> Padded:
+    """For a GPU: all rows go on, and the host looks only now and then whether all have ended."""
+    said: list[Tensor] = []
+    with torch.inference_mode():
+        state = stepper.begin(prompts)
+        for steps in range(1, max_length + 1):
+            said.append(choose(state))
+            if steps == max_length or (steps % _STEPS_UNWATCHED == 0 and is_end[torch.stack(said)].any(0).all()):
+                break
+            state = stepper.advance(state, said[-1])
+    ids = torch.stack(said, 1)
+    lengths = (is_end[ids].cumsum(1) == 0).sum(1).add(1).clamp_max(steps)
+    return Padded(ids[:, : int(lengths.max())].contiguous(), lengths)

@@ -35,6 +35,7 @@ class EnvBatch:
         self.progress = progress
         """The share of the run that is over."""
         self._target_words = 0
+        self._guided: Episodes | None = None
         self.kept: dict[str, Any] = {}
         """What objectives keep from one pass to the next."""
         self._is_first_pass = True
@@ -107,7 +108,8 @@ class EnvBatch:
 
     def play(self, guide: Guide) -> Episodes:
         guided = Guided(guide, len(self.examples), self.policy.device)
-        return play(self.task.envs, self.stepper, self.examples, guided, self.prompts)
+        self._guided = play(self.task.envs, self.stepper, self.examples, guided, self.prompts)
+        return self._guided
 
     def returns_of(self, texts: Padded) -> Tensor:
         """What the env pays for saying these, (B,). Any actions after an episode's end are passed over."""
@@ -130,7 +132,8 @@ class EnvBatch:
     def finish(self) -> Metrics:
         used = vars(self)
         if "sampled" not in used:
-            return {"words": self._target_words}
+            guided = {"reward": self._guided.rewards.sum(1).mean().item()} if self._guided else {}
+            return guided | {"words": self._target_words}
         words = len(self.sampled.completions.flat)
         metrics = describe([self.sampled], self.policy.vocab) | {"words": words}
         if "first_log_probs" in used:

@@ -78,7 +78,7 @@ class EnvTask(Task):
     def ordinary_words(self) -> Tensor:
         """The actions that are not banned, special or an ending."""
         vocab, is_ordinary = self.vocab, ~self.is_banned
-        is_ordinary[[vocab.eos_id, vocab.unk_id, *vocab.ids_saying(self.env.config.stop_words)]] = False
+        is_ordinary[[vocab.unk_id, *vocab.endings(self.env.config.stop_words)]] = False
         is_ordinary[vocab.first_copy_id :] &= not vocab.actions_are_words
         return is_ordinary.nonzero()[:, 0]
 

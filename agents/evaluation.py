@@ -1,5 +1,6 @@
 """Measure a policy on a split of an env."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
@@ -20,8 +21,9 @@ from textgym.envs.view import CoreView
 from textgym.errors import InputError
 from textgym.rewards import Validity, report, score
 from textgym.rewards.reports import FAMILIES, REPORTED_WITH, example_statistics
+from textgym.text.interning import intern
 from textgym.text.pieces import PieceVocabulary
-from textgym.text.ragged import Ragged
+from textgym.text.vocabulary import UNK
 from textgym.text.writing import Writer
 
 EPISODES_WITHOUT_REFERENCES = 5000
@@ -85,13 +87,12 @@ class PlayedSplit:
             policy.follow(config.rules())
         episodes_of = _player(policy, decoding, torch.Generator(policy.device).manual_seed(seed))
         self.batches: list[Episodes] = []
-        said = []
+        self._said: list[str] = []
         for chosen in np.split(self.indices, range(envs.num_envs, episodes, envs.num_envs)):
             if len(chosen) < envs.num_envs:
                 envs = TextVectorEnv(config, len(chosen), "Disabled")
             self.batches.append(episodes_of(envs, chosen))
-            said.append(envs.words_said())
-        self.words = Ragged.join(said)
+            self._said += _words_said(envs)
 
     @torch.no_grad()
     def statistics(self, prior: Policy | None = None) -> Metrics:
@@ -142,12 +143,11 @@ class PlayedSplit:
         return texts, _without_punctuation(tokens) if config.has_images else tokens
 
     def _written(self, readable: bool) -> Texts:
-        examples, tokens = self.envs.examples, [*self.envs.examples.lexicon.words]
-        tokens[examples.lexicon.unk_id] = _MATCHES_NOTHING
-        write = Writer(tokens, readable).write_one
+        examples, said = self.envs.examples, intern(self._said)
+        write, write_said = (Writer(words, readable).write_one for words in (examples.lexicon.words, said.words()))
         spans = (range(examples.groups[index], examples.groups[index + 1]) for index in self.indices)
         references = [[write(examples.references[each]) for each in span] for span in spans]
-        return [write(self.words[row]) for row in range(len(self.words))], references
+        return [write_said(said.texts[row]) for row in range(len(said.texts))], references
 
     def _as_users_wrote(self) -> Texts:
         corpus, (hypotheses, references) = load_corpus(self.envs.config), self._written(readable=True)
@@ -163,10 +163,16 @@ class PlayedSplit:
         term = next((term for term in self.envs.reward if isinstance(term, Validity)), None)
         if term is None and self.envs.vocab != vocabulary_of(BUILT_IN):
             return {}
-        ids, counts = np.unique(self.words.values, return_counts=True)
-        is_invalid, words = Validity(invalid=1, words=term.words if term else None), self.envs.examples.lexicon.words
-        invalid = np.dot(score(is_invalid, [words[word] for word in ids]), counts)
-        return {"invalid": float(invalid / max(counts.sum(), 1))}
+        counts = Counter(" ".join(self._said).replace(_MATCHES_NOTHING, UNK).split())
+        invalid = np.dot(score(Validity(invalid=1, words=term.words if term else None), counts), [*counts.values()])
+        return {"invalid": float(invalid / max(counts.total(), 1))}
+
+
+def _words_said(envs: TextVectorEnv) -> list[str]:
+    """Each row's words, between spaces."""
+    lexicon, said = envs.examples.lexicon, envs.words_said()
+    rows = (said[row].tolist() for row in range(len(said)))
+    return [" ".join([_MATCHES_NOTHING if at == lexicon.unk_id else lexicon.words[at] for at in row]) for row in rows]
 
 
 def _player(

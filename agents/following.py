@@ -15,7 +15,7 @@ from textgym.agents.policies.base import State
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.storage import load_policy
 from textgym.compiled import Array
-from textgym.envs.view import CoreView
+from textgym.envs.view import text_env_of
 from textgym.errors import InputError
 
 
@@ -29,14 +29,6 @@ def language_model(prior: Policy | str | Path, env: Any = None) -> LstmPolicy:
         policy = copy.deepcopy(policy)
         policy.follow(text_env_of(env).config.rules())
     return policy
-
-
-def text_env_of(env: Any) -> CoreView:
-    """The textgym env within any wrappers, of Gymnasium or of Stable-Baselines3."""
-    inner = env.get_attr("unwrapped", 0)[0] if hasattr(env, "env_method") else getattr(env, "unwrapped", None)
-    if not isinstance(inner, CoreView):
-        raise InputError(f"Expected a textgym env, as from gym.make, not {env!r:.60}.")
-    return inner
 
 
 def check_actions(actions: Array, rows: int, choices: int) -> None:

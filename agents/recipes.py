@@ -14,7 +14,7 @@ from textgym.agents.task import TrainingConfig
 from textgym.data.hub import hub_name
 from textgym.data.streams import TextConfig
 from textgym.envs import EnvConfig
-from textgym.errors import InputError, unknown
+from textgym.errors import InputError, unknown, unknown_kind
 from textgym.registration import built_in_recipes
 from textgym.settings import read_yaml
 
@@ -150,5 +150,5 @@ def _section_of(key: str, keys: Mapping[str, Any]) -> list[str]:
 
 def _objective_class(name: str) -> type[Objective]:
     if name not in OBJECTIVES:
-        raise unknown("objective", name, OBJECTIVES)
+        raise unknown_kind("objective", name, OBJECTIVES)
     return OBJECTIVES[name]

@@ -8,7 +8,7 @@ import torch
 from gymnasium.vector import VectorEnv
 from torch import Tensor
 
-from textgym.agents.decoding import Choose, Ends, Guided, unroll
+from textgym.agents.decoding import Choose, Ends, Guided, end_mask, unroll, unroll_on_device
 from textgym.agents.policies.base import Stepper
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.compiled import Array
@@ -54,16 +54,20 @@ def play(envs: Envs, stepper: Stepper, examples: Array, choose: Choose, prompts:
         prompts = begin_episodes(envs, examples, stepper.device)
     else:
         envs.reset(options={"examples": examples})
-    max_length = text_envs(envs).config.max_length
+    env = text_envs(envs)
+    max_length = env.config.max_length
+    if stepper.device.type != "cpu" and envs is env and not isinstance(choose, Guided):  # then only the rules end it
+        is_end = end_mask(env.vocab, env.config, stepper.device)
+        return replay(envs, prompts, unroll_on_device(stepper, prompts, choose, is_end, max_length))
     watched = choose.watching if isinstance(choose, Guided) else lambda step: step
     return _episodes(envs, prompts, lambda step: unroll(stepper, prompts, choose, watched(step), max_length))
 
 
 def replay(envs: Envs, prompts: Padded, completions: Padded) -> Episodes:
-    """Say completions that were found by search in the episodes that have just begun."""
+    """Say completions that were found beforehand in the episodes that have just begun."""
 
     def say(step: Ends) -> Padded:
-        for ids, playing in zip(completions.ids.T, completions.mask.T, strict=True):
+        for ids, playing in zip(completions.ids.T.cpu(), completions.mask.T.cpu(), strict=True):
             step(ids[playing])
         return completions
 

@@ -19,7 +19,7 @@ from textgym.agents.policies.storage import (
     save_policy,
 )
 from textgym.agents.task import Metrics
-from textgym.data.files import write_atomically
+from textgym.data.files import naming, write_atomically
 from textgym.data.run_files import (
     CHECKPOINT_FILE,
     CONFIG_FILE,
@@ -63,13 +63,13 @@ class RunFolder:
         write_atomically(self.path / METRICS_FILE, "".join(map(_json_line, history)).encode())
 
     def append_metrics(self, metrics: Metrics) -> None:
-        with (self.path / METRICS_FILE).open("a", encoding="utf-8") as file:
+        with naming(path := self.path / METRICS_FILE), path.open("a", encoding="utf-8") as file:
             file.write(_json_line(metrics))
 
     def append_samples(self, update: int, samples: Iterable[tuple[str, str]]) -> None:
-        with (self.path / SAMPLES_FILE).open("a", encoding="utf-8") as file:
-            for prompt, text in samples:
-                file.write(_json_line({"update": update, "prompt": prompt, "text": text}))
+        path = self.path / SAMPLES_FILE
+        lines = "".join(_json_line({"update": update, "prompt": prompt, "text": text}) for prompt, text in samples)
+        write_atomically(path, (path.read_bytes() if path.exists() else b"") + lines.encode())
 
     def write_report(self, scores: Metrics, outputs: Iterable[Mapping[str, Any]]) -> None:
         write_atomically(self.path / OUTPUTS_FILE, "".join(map(_json_line, outputs)).encode())
@@ -98,8 +98,6 @@ class RunFolder:
 
     def read_checkpoint(self) -> "Checkpoint | None":
         """None if the run ended before its first save."""
-        for partial in self.path.glob(".*.partial"):
-            partial.unlink()
         if not (self.path / CHECKPOINT_FILE).exists() and not (self.path / POLICY_FILE).exists():
             return None
         return Checkpoint(self.path)

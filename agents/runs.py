@@ -123,7 +123,9 @@ def new_runs(recipe: Recipe, path: Path) -> Iterator[Run]:
 def resumed_runs(path: Path, overrides: Mapping[str, Any]) -> Iterator[Run]:
     """The stages that are left. While a run pretrains, its config is the whole recipe."""
     if not (path / CONFIG_FILE).is_file():
-        raise InputError(f"There is no run to resume in {path}: it has no {CONFIG_FILE}.")
+        raise InputError(
+            f"There is no run to resume in {path}: it has no {CONFIG_FILE}. Leave out --resume to start one."
+        )
     if (path / PRIOR_FILE).exists():
         raise InputError(
             f"Another library trained {path}. To train on from its weights, start a run with policy={path}"

@@ -1,10 +1,15 @@
 """Corpus scores, from Python and through `score` and `evaluate`."""
 
+import functools
 import json
+import re
+from itertools import zip_longest
 
 import numpy as np
 import pytest
 import sacrebleu
+from hypothesis import given
+from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
 from rouge_score.rouge_scorer import RougeScorer
 
@@ -73,3 +78,37 @@ def test_evaluate_reports_against_references_as_they_were_written(cli, tmp_path)
     figures = json.loads(cli("evaluate", "run", "--temperature", 0, "--json").stdout)
     assert [figures[name] for name in ("bleu", "chrf", "rougeL", "coco_bleu4")] == pytest.approx([100] * 4)
     assert (figures["episodes"], figures["cider"], figures["dangling"]) == (2, pytest.approx(1000), 0)
+
+
+RAW = st.lists(st.sampled_from([*"ab1.,-&\n", " ", " ", "\u00a0", "&amp;", "É", "ab "]), max_size=14).map("".join)
+
+
+@given(
+    st.lists(st.tuples(RAW, st.lists(RAW.map(lambda text: text + "a"), min_size=1, max_size=3)), min_size=1, max_size=4)
+)
+def test_corpus_bleu_and_chrf_of_raw_text_are_sacrebleus(examples):
+    hypotheses, references = zip(*examples, strict=True)
+    ours = report(hypotheses, references, ["bleu", "chrf"])
+    for name, metric in {"bleu": sacrebleu.BLEU(), "chrf": sacrebleu.CHRF()}.items():
+        assert ours[name] == pytest.approx(metric.corpus_score(hypotheses, list(zip_longest(*references))).score)
+        assert ours[f"{name}_signature"] == str(metric.get_signature())
+
+
+SENTENCES = st.lists(st.sampled_from(["Cats ", "cat ", "ran", "running ", ". ", "!", "\n", "a-"]), max_size=12).map(
+    "".join
+)
+
+
+@given(
+    st.lists(
+        st.tuples(SENTENCES, st.lists(SENTENCES.filter(str.strip), min_size=1, max_size=3)), min_size=1, max_size=3
+    )
+)
+def test_corpus_rouge_is_rouge_scores(examples):
+    ours = report(*zip(*examples, strict=True), ["rouge"])
+    by_sentence = functools.partial(re.sub, r"(?<=[.!?])\s+", "\n")
+    for suffix in ("", "_stemmed"):
+        scorer = RougeScorer(["rouge1", "rouge2", "rougeL", "rougeLsum"], use_stemmer=bool(suffix))
+        theirs = [scorer.score_multi([*map(by_sentence, group)], by_sentence(text)) for text, group in examples]
+        for name in theirs[0]:
+            assert ours[name + suffix] == pytest.approx(100 * np.mean([each[name].fmeasure for each in theirs]))

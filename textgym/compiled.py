@@ -1,15 +1,17 @@
 """The one way textgym compiles a loop."""
 
+import contextlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
-_INLINED = {"cache": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
 
 # Casts within kernels. An unsigned index spares numba's test for a negative one.
 signed, unsigned = cast(Callable[[Any], int], np.int64), cast(Callable[[Any], int], np.uint64)
@@ -17,14 +19,36 @@ signed, unsigned = cast(Callable[[Any], int], np.int64), cast(Callable[[Any], in
 
 def kernel(function: Function) -> Function:
     """Compile with numba and cache on disk. Kernels check no bounds: their callers must."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    return _compiled(function)
 
 
 def inlined(function: Function) -> Function:
     """A kernel's helper. It may not allocate, so it counts no references and passing it arrays costs nothing."""
-    return cast(Function, numba.njit(**_INLINED)(function))
+    return _compiled(function, forceinline=True, _nrt=False)
 
 
 def inlined_sum(function: Function) -> Function:
     """A helper that may add numbers in any order, which lets a long sum use SIMD."""
-    return cast(Function, numba.njit(**_INLINED, fastmath={"reassoc", "contract"})(function))
+    return _compiled(function, forceinline=True, _nrt=False, fastmath={"reassoc", "contract"})
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(error_model="numpy", **options)(function)
+    with contextlib.suppress(RuntimeError):  # no folder can be written, so each process compiles anew
+        compiled._cache = _SharedCache(function)
+    return cast(Function, compiled)
+
+
+class _SharedCache(FunctionCache):  # type: ignore[misc]
+    """numba's own fails on a full disk, and two processes that save at once can swap two signatures' code."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        from filelock import FileLock
+
+        folder = Path(self.cache_path)
+        with contextlib.suppress(OSError), FileLock(folder / "kernels.lock"):
+            try:
+                super().save_overload(sig, data)
+            except OSError:  # an index may now name an older version's code
+                for index in folder.glob("*.nbi"):
+                    index.unlink()

@@ -17,6 +17,11 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(by_lower_case.values())}.")
 
 
+def unknown_kind(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """`unknown`, for the kinds of thing that users can define."""
+    return InputError(f"{unknown(kind, name, choices)} Import your own first: textgym --import FILE.py COMMAND")
+
+
 def require(extra: str, *modules: str) -> None:
     """Refuse, with the install line, unless these modules of an optional extra are installed."""
     for module in modules:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +10,9 @@ import pydantic
 import yaml
 
 from textgym.errors import InputError, unknown
+from textgym.limits import MAX_RUN_CONFIG_BYTES, MAX_YAML_BYTES
 
-MAX_YAML_BYTES = 1 << 20
+CONFIG_FILE = "config.yaml"  # of a run folder
 _TYPE_NAME = re.compile(r"\[|-|^(str|int|float|bool|[A-Z].*)$")
 
 
@@ -63,19 +65,42 @@ Words = Annotated[tuple[str, ...], pydantic.BeforeValidator(check_words)]
 ExistingFile = Annotated[Path, pydantic.AfterValidator(existing_file)]
 
 
-def parse_yaml(text: str | bytes, origin: object) -> Any:
+def parse_yaml(text: str | bytes, origin: object, most: int = MAX_YAML_BYTES) -> Any:
     """The value that `text` spells; `origin` names it in errors."""
-    if len(text) > MAX_YAML_BYTES:
-        raise InputError(f"{origin}: a config may hold at most {MAX_YAML_BYTES:,} bytes.")
+    if len(text) > most:
+        raise InputError(f"{origin}: a config may hold at most {most:,} bytes.")
     try:
-        return yaml.safe_load(text)
+        loader = yaml.SafeLoader(text)
+        root = loader.get_single_node()
+        if root and _written_out(root, {}) > most:
+            raise InputError(f"{origin}: with its aliases written out, a config may hold at most {most:,} values.")
+        return root and loader.construct_document(root)
     except yaml.YAMLError as error:
         raise InputError(f"{origin} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{origin} is nested too deeply, or holds itself.") from None
+
+
+def _written_out(node: yaml.Node, counted: dict[int, int]) -> int:
+    """How many values a node stands for. A few aliases of aliases can stand for billions."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1
+    if id(node) not in counted:
+        inner = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        counted[id(node)] = 1 + sum(_written_out(each, counted) for each in inner)
+    return counted[id(node)]
+
+
+def load_yaml(path: Path) -> Any:
+    """A file's value. No more of it is read than may be used."""
+    most = MAX_RUN_CONFIG_BYTES if path.name == CONFIG_FILE else MAX_YAML_BYTES
+    with path.open("rb") as file:
+        return parse_yaml(file.read(most + 1), path, most)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The keys and values in a YAML file."""
-    values = parse_yaml(path.read_bytes(), path)
+    values = load_yaml(path)
     if not isinstance(values, Mapping):
         raise InputError(f"{path} must hold `key: value` lines.")
     return {str(key): value for key, value in values.items()}

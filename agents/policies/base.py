@@ -16,7 +16,7 @@ from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_chooser import WordChooser, draw
 from textgym.agents.policies.word_layer import WordLayer, Words
-from textgym.errors import InputError
+from textgym.errors import InputError, unknown_kind
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings
 from textgym.text.rules import SENTENCE_STOPS, CompletionRules
@@ -62,7 +62,7 @@ class Stepper(ABC):
 
 
 class WordStepper(Stepper):
-    """For a policy whose features go into a `WordLayer`."""
+    """For a policy whose features go into a `WordLayer`. A GPU does the whole softmax, and never waits."""
 
     def __init__(self, words: WordLayer) -> None:
         self.words, self.device = WordChooser(words), words.tables[0].device
@@ -71,10 +71,12 @@ class WordStepper(Stepper):
         return self.words.log_probs(state[0])
 
     def sample(self, state: State, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
+        if not state[0].is_cpu:
+            return draw(self.words.log_probs(state[0]).exp_(), generator)
         return self.words.sample(state[0], generator, tape)
 
     def most_likely(self, state: State) -> Tensor:
-        return self.words.most_likely(state[0])
+        return self.words.most_likely(state[0]) if state[0].is_cpu else super().most_likely(state)
 
 
 @dataclass
@@ -102,7 +104,7 @@ class WordReading(Reading):
     words: WordLayer
 
     def log_probs(self, tape: Tape | None = None) -> Tensor:
-        if tape is None:
+        if not tape:
             return self.words.log_probs_of(self.features, self.completions.flat)
         drawn = self.completions.mask.nonzero()[:, 1].argsort(stable=True)  # step after step, as the tape has them
         features, ids = self.features.index_select(0, drawn), self.completions.flat[drawn]
@@ -147,6 +149,12 @@ class PolicyConfig(Settings):
 
 
 POLICIES: dict[str, type[PolicyConfig]] = {}
+
+
+def policy_config(keys: Mapping[str, Any]) -> PolicyConfig:
+    if not isinstance(name := keys["name"], str) or name not in POLICIES:
+        raise unknown_kind("policy name", name, POLICIES)
+    return POLICIES[name](**keys)
 
 
 def names_pretrained(keys: object) -> bool:

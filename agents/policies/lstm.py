@@ -118,8 +118,9 @@ class _LstmStepper(WordStepper):
 
     def begin(self, prompts: Padded) -> State:
         prompts, state = self._policy.framed(prompts), self._policy.blank_state(len(prompts))
-        for ids, reading in zip(prompts.ids.T, prompts.mask.T, strict=True):
-            if reading.all():
+        shortest = int(prompts.lengths.min())
+        for step, (ids, reading) in enumerate(zip(prompts.ids.T, prompts.mask.T, strict=True)):
+            if step < shortest:
                 state = self.advance(state, ids)
             else:
                 advanced = self.advance(tuple(part[reading] for part in state), ids[reading])

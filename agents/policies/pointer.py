@@ -111,7 +111,7 @@ class _PointerStepper(AttentiveStepper):
         generating, attention, sources = self._pointing(state)
         copied = sources.gather(1, draw(attention, generator)[:, None])[:, 0]
         generates = torch.bernoulli(generating.sigmoid(), generator=generator).bool()
-        return torch.where(generates, self.words.sample(state[0], generator), copied)
+        return torch.where(generates, super().sample(state, generator), copied)
 
     def most_likely(self, state: State) -> Tensor:
         return _mixture(self.words.log_probs(state[0]), *self._pointing(state)).argmax(1)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.base import POLICIES, Policy
+from textgym.agents.policies.base import Policy, policy_config
 from textgym.agents.policies.transformer import TransformerConfig
 from textgym.compiled import Array
 from textgym.data.hub import hub_name
@@ -31,7 +31,7 @@ def load_policy(policy: str | Path, device: str | torch.device = "cpu") -> Polic
 def restore_policy(weights: Mapping[str, Array], description: Mapping[str, Any], origin: Path) -> Policy:
     try:
         with torch.random.fork_rng(devices=[]):
-            config = POLICIES[description["policy"]["name"]](**description["policy"])
+            config = policy_config(description["policy"])
             policy = config.build(Vocabulary.from_json(description["vocabulary"]))
         policy.load_state_dict(as_tensors(weights))
         policy.rules = CompletionRules(**description["rules"])

@@ -16,6 +16,10 @@ class Tape:
         self._buffers: dict[int, Tensor] = {}
         self._counts: dict[int, int] = {}
 
+    def __bool__(self) -> bool:
+        """Whether any draw is on it."""
+        return bool(self._counts)
+
     def rewind(self) -> None:
         self._counts.clear()
 

@@ -27,7 +27,7 @@ class WordChooser:
         """Draw a word for each row, entering a tail only where its gate is drawn."""
 
         def draw_from(band: int, logits: Tensor) -> Tensor:
-            return draw(tape.softmax(band, logits) if tape else logits.softmax(1), generator)
+            return draw(tape.softmax(band, logits) if tape is not None else logits.softmax(1), generator)
 
         ids = draw_from(0, self._head(features))
         for gate, start, projection, tail in reversed(self._tails):  # last first: no id drawn is a gate to come

@@ -68,6 +68,11 @@ class WordLayer(Words):
 
     def embed(self, ids: Tensor) -> Tensor:
         vectors: Tensor = self.tables[0].index_select(0, ids.clamp_max(self.head_size - 1))
+        if not ids.is_cpu:  # finding each tail's rows would wait for the device, which costs more than doing all
+            for tail, (start, stop) in enumerate(self.tails):
+                narrow = self.tables[tail + 1].index_select(0, ids.clamp(start, stop - 1) - start)
+                vectors = torch.where(ids[:, None] >= start, narrow @ self.projections[tail], vectors)
+            return vectors
         for tail, rows, within in self._in_tails(ids):
             wide = small_linear(self.tables[tail + 1].index_select(0, within), self.projections[tail].T)
             vectors.index_copy_(0, rows, wide.to(vectors.dtype))
@@ -87,14 +92,13 @@ class WordLayer(Words):
 
     def log_probs_of(self, features: Tensor, ids: Tensor, tape: Tape | None = None) -> Tensor:
         """log p(ids | features): (N, H) and (N,) to (N,). With a tape, the ids are its draws, in order."""
-        in_head, in_tails = ids.clone(), self._in_tails(ids)
+        in_head, in_tails, take = ids.clone(), self._in_tails(ids), tape.take if tape else lambda _: None
         for tail, rows, _ in in_tails:
             in_head[rows] = self.head_size + tail
-        log_probs = chosen_log_probs(features, self.tables[0], self.biases[0], in_head, tape.take(0) if tape else None)
+        log_probs = chosen_log_probs(features, self.tables[0], self.biases[0], in_head, take(0))
         for tail, rows, within in in_tails:
             narrow = small_linear(features[rows], self.projections[tail])
-            probs = tape.take(tail + 1) if tape else None
-            in_tail = chosen_log_probs(narrow, self.tables[tail + 1], self.biases[tail + 1], within, probs)
+            in_tail = chosen_log_probs(narrow, self.tables[tail + 1], self.biases[tail + 1], within, take(tail + 1))
             log_probs = log_probs.index_add(0, rows, in_tail)
         return log_probs
 

@@ -20,6 +20,9 @@ class Difference(NamedTuple):
     """Two-sided."""
 
 
+NO_DIFFERENCE = Difference(0.0, 0.0, 0.0, 1.0)
+
+
 def paired_bootstrap(method: Array, baseline: Array) -> Difference:
     """From (seeds, examples, statistics) of each.
 

@@ -20,13 +20,14 @@ from textgym.agents.runs import Run
 from textgym.agents.studies.study import Study
 from textgym.data.corpus import load_corpus
 from textgym.data.files import content_hash, write_atomically
-from textgym.data.run_files import CONFIG_FILE, METRICS_FILE, PRETRAINED_FOLDER
+from textgym.data.run_files import CONFIG_FILE, PRETRAINED_FOLDER, claimed
 from textgym.data.saved_policies import policy_path
 from textgym.envs.config import config_in
 from textgym.errors import InputError
 from textgym.rewards import parse_reward
+from textgym.rewards.user_code import IMPORTED, import_extensions
 
-RESULT_FILE = "result.json"
+RESULT_FILE, DATA_FILE = "result.json", "data.json"
 _NO_EFFECT = {"name", "description", "device", "save_every", "tensorboard", "started_with"}
 
 
@@ -44,12 +45,13 @@ class Job:
         return result if result and result["measured"] == list(self.measured or ()) else None
 
     def __call__(self) -> Path:
-        started = time.monotonic()
-        if (self.folder / CONFIG_FILE).is_file():
-            run = Run.resume(self.folder, {})
-        else:
-            (self.folder / METRICS_FILE).unlink(missing_ok=True)  # a start that was cut short leaves it empty
-            run = Run.start(self.recipe, self.folder)
+        with claimed([self.folder]):
+            write_atomically(self.folder / RESULT_FILE, json.dumps(self._trained_and_measured()).encode())
+        return self.folder
+
+    def _trained_and_measured(self) -> dict[str, Any]:
+        started, has_begun = time.monotonic(), (self.folder / CONFIG_FILE).is_file()
+        run = Run.resume(self.folder, {}) if has_begun else Run.start(self.recipe, self.folder)
         run.train(lambda _: True)
         result: dict[str, Any] = {"measured": self.measured or (), "seconds": time.monotonic() - started}
         if self.measured and isinstance(task := run.trainer.task, EnvTask):
@@ -61,8 +63,7 @@ class Job:
             result["kept_start"] = best is not None and all(row.get("valid/score") != best[0] for row in history)
             result["by_example"] = played.by_example(score).tolist()
             run.folder.write_report({"split": split, **result["metrics"]}, played.outputs())
-        write_atomically(self.folder / RESULT_FILE, json.dumps(result).encode())
-        return self.folder
+        return result
 
 
 def plan(study: Study, out: Path) -> tuple[list[Job], dict[str, list[Job]]]:
@@ -90,6 +91,7 @@ def run_all(study: Study, out: Path, processes: int, tell: Callable[[str], objec
         raise InputError(f"{out} is a file. Choose a folder with --out.")
     firsts, runs = plan(study, out)
     _check_comparable(study, runs)
+    _check_same_data(runs, out)
     by_seed = [job for jobs in zip(*runs.values(), strict=True) for job in jobs]
     stages = [[job for job in stage if job.result() is None] for stage in (firsts, by_seed)]
     left = sum(map(len, stages))
@@ -104,8 +106,13 @@ def _finished(jobs: list[Job], processes: int) -> Iterator[Path]:
         yield from (job() for job in jobs)
         return
     threads = max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) // processes))
-    with multiprocessing.get_context("spawn").Pool(processes, torch.set_num_threads, [threads]) as pool:
+    with multiprocessing.get_context("spawn").Pool(processes, _begin_process, [threads, list(IMPORTED)]) as pool:
         yield from pool.imap_unordered(Job.__call__, jobs)
+
+
+def _begin_process(threads: int, imported: list[str]) -> None:
+    torch.set_num_threads(threads)
+    import_extensions(imported)
 
 
 def _digest(recipe: Recipe) -> str:
@@ -125,3 +132,15 @@ def _check_comparable(study: Study, runs: dict[str, list[Job]]) -> None:
         load_corpus(config).examples(study.split)
     if study.scored_by() == "reward" and len({parse_reward(config.reward).signature for config in configs}) > 1:
         raise InputError("The methods have different rewards, which cannot be compared. Choose a metric with --score.")
+
+
+def _check_same_data(runs: dict[str, list[Job]], out: Path) -> None:
+    """Runs are kept by their settings, so those in one folder must all have read the same from a file."""
+    corpora = (load_corpus(config_in(jobs[0].recipe.env or {})) for jobs in runs.values())
+    files = {file.resolve() for corpus in corpora for source in corpus.sources.values() for file in source.paths}
+    path, now = out / DATA_FILE, {str(file): content_hash(file) for file in sorted(files)}
+    before = json.loads(path.read_bytes()) if path.is_file() else {}
+    if changed := [file for file in now if before.get(file, now[file]) != now[file]]:
+        raise InputError(f"{changed[0]} has changed since the runs in {out} were made. Choose another --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, json.dumps(before | now).encode())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from textgym.agents.studies.bootstrap import paired_bootstrap
+from textgym.agents.studies.bootstrap import NO_DIFFERENCE, paired_bootstrap
 from textgym.agents.studies.running import Job
 from textgym.agents.studies.study import Study
 from textgym.data.files import write_atomically
@@ -37,7 +37,7 @@ def write_summary(study: Study, runs: dict[str, list[Job]], out: Path) -> str:
         summary: Summary = {
             "scores": {key: _column([each["metrics"] for each in seeds], key) for key in (score, *study.also)},
             "kept_start": sum(each["kept_start"] for each in seeds),
-            "difference": paired_bootstrap(own, baseline)._asdict(),
+            "difference": (paired_bootstrap(own, baseline) if methods else NO_DIFFERENCE)._asdict(),
             "curves": {key: [_curve(history, key) for history in histories[method]] for key in curves},
         }
         methods[method] = summary

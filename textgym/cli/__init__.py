@@ -4,6 +4,7 @@ import functools
 import io
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -28,6 +29,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+@app.callback()
+def import_first(
+    places: Annotated[
+        list[str] | None,
+        typer.Option("--import", metavar="FILE.py", help="Run this file or module first, to use what it defines."),
+    ] = None,
+) -> None:
+    if places:
+        from textgym.rewards.user_code import import_extensions
+
+        import_extensions(places)
+
+
 app.command("list")(list_all)
 for command in (train, generate, evaluate, score, compare, plot, prepare, lab, play, audit):
     app.command()(command)

@@ -39,12 +39,13 @@ def names_yaml(argument: str) -> bool:
 
 def reward_spec(argument: str) -> Any:
     """From a name, YAML, or a YAML file that holds a reward, an env or a recipe."""
-    from textgym.settings import parse_yaml
+    from textgym.settings import load_yaml, parse_yaml
 
     if names_yaml(argument):
-        from textgym.lab.design import Design
+        from textgym.envs.config import config_in, env_and_reward
 
-        return Design.load(argument, policy="unused").with_own_reward().reward
+        env, reward = env_and_reward(load_yaml(Path(argument)), argument)
+        return config_in(env).reward if reward is None else reward
     if argument.endswith(".py"):
         raise InputError(f"Name the function or class as well: {argument}:NAME")
     return parse_yaml(argument, "The reward") if argument.startswith(("[", "{")) else argument

@@ -13,7 +13,7 @@ import typer
 
 from textgym.cli.arguments import parse_overrides
 from textgym.cli.output import note, say, say_columns
-from textgym.data.run_files import FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, RUNS, new_run_path
+from textgym.data.run_files import CONFIG_FILE, FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, RUNS, claimed, new_run_paths
 from textgym.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,15 +48,22 @@ def train(
     keys, overrides = read_recipe(named or DEFAULT_RECIPE), parse_overrides(arguments)
     with distributed.joined(), contextlib.ExitStack() as stack:
         if distributed.rank:  # the first process names the folder, and speaks for all
-            out = Path()
+            folder = Path()
             stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
-        folder = out or (_last_run if resume else new_run_path)(keys["name"])
+        else:
+            folders = [out] if out else [_last_run(keys["name"])] if resume else new_run_paths(keys["name"])
+            folder = stack.enter_context(claimed(folders))
         folder = stack.enter_context(distributed.run_folder(folder, FILES_TO_RESUME if resume else ()))
         if resume:
             runs = resumed_runs(folder, ({"name": keys["name"]} if named else {}) | overrides)
         else:
             runs = new_runs(recipe_with(named or DEFAULT_RECIPE, overrides), folder)
-        _train_stages(runs, folder, quiet=distributed.rank > 0)
+        try:
+            _train_stages(runs, folder, quiet=distributed.rank > 0)
+        except OSError:
+            if (folder / CONFIG_FILE).exists():
+                note(f"What was saved is whole. Once the error below is mended: textgym train --out {folder} --resume")
+            raise
 
 
 def _train_stages(runs: Iterator["Run"], folder: Path, quiet: bool) -> None:

@@ -1,5 +1,6 @@
 """A task's data: its splits, vocabulary and lexicon, loaded once however many envs use them."""
 
+import copy
 import os
 import string
 import weakref
@@ -19,6 +20,7 @@ from textgym.data.saved_policies import ASSETS, vocabulary_of
 from textgym.data.sources import Source, reading_defaults, resolve, split_name, with_held_out
 from textgym.data.tokenized import Tokenized, cut_sentences, tokenize_source
 from textgym.errors import InputError
+from textgym.limits import MAX_VOCABULARY
 from textgym.text.characters import CharacterVocabulary
 from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
@@ -32,6 +34,7 @@ BUILT_IN_DATA = {
     "openings": "Sentence openings sampled from the built-in prior",
     "reverse": "Generated words to say backwards",
 }
+_SPARE_WORDS = 1 << 16
 
 
 class DataConfig(ImageConfig, PromptWindow):
@@ -50,7 +53,7 @@ class DataConfig(ImageConfig, PromptWindow):
     lowercase: bool = False
     vocabulary: Any = None
     """A policy's name or folder, a list of words, or a Vocabulary; by default built from the train split."""
-    vocab_size: int | None = Field(None, ge=3)
+    vocab_size: int | None = Field(None, ge=3, le=MAX_VOCABULARY)
     min_count: int = Field(1, ge=1)
     shared_vocabulary: bool = True
     """Whether prompts and references have one vocabulary. Two languages are better off with two."""
@@ -98,6 +101,7 @@ class Corpus:
         """For each loaded source, how many headings and short sentences gave no example."""
         self._tokenized: dict[str, Tokenized] = {}
         self._examples: dict[str, Examples] = {}
+        self._data_words = 0  # of the lexicon; later ones were said, or given to `reset`
 
     @cached_property
     def vocab(self) -> Vocabulary:
@@ -144,7 +148,29 @@ class Corpus:
             )
         if split not in self._examples:
             self._examples[split] = self._read(split)
+            self._data_words = len(self.lexicon.words)
         return self._examples[split]
+
+    @property
+    def is_overgrown(self) -> bool:
+        """Whether its lexicon holds far more words than the data has, as when random characters are said."""
+        return self._data_words > 0 and len(self.lexicon.words) > 2 * self._data_words + _SPARE_WORDS
+
+    def pruned(self) -> "Corpus":
+        """The same data with a lexicon of its own words alone, which takes this one's place for later envs."""
+        if (newest := _in_use.get(self.key, self)).is_overgrown:
+            old, newest = newest, copy.copy(newest)
+            newest.lexicon = old.lexicon.first(old._data_words)
+            newest._examples = {split: each.in_lexicon(newest.lexicon) for split, each in old._examples.items()}
+            _in_use[self.key] = newest
+        return newest
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for corpora that can stand for each other."""
+        vocab = self.vocab if isinstance(self, TokenCorpus) else self._reading.vocab
+        files = ((split, source.paths, source.fingerprint) for split, source in self.sources.items())
+        return self._reading, vocab and (vocab, vocab.readable, vocab.lowercase), *files
 
     def original_references(self, split: str) -> list[list[str]] | None:
         """Each example's references as the source spells them; None where they were cut from sentences."""
@@ -222,10 +248,8 @@ def load_corpus(config: DataConfig) -> Corpus:
         vocab = CharacterVocabulary(string.ascii_letters + string.digits + string.punctuation)
     as_set = config.model_dump(include={field.name for field in fields(_Reading)})
     reading = _Reading(vocab=vocab, copy_slots=copy_slots, **as_set)
-    style = vocab and (vocab.readable, vocab.lowercase)
-    key = (reading, style, *((split, source.paths, source.fingerprint) for split, source in sources.items()))
     made = TokenCorpus(sources, reading, vocab) if isinstance(vocab, PieceVocabulary) else Corpus(sources, reading)
-    corpus = _in_use.setdefault(key, made)
+    corpus = _in_use.setdefault(made.key, made)
     if corpus not in _recent:
         _recent.append(corpus)
     return corpus

@@ -1,7 +1,7 @@
 """Prompts and references as ids."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -73,6 +73,11 @@ class Examples:
         references = self.references.take(spans(self.groups[indices], counts))
         written = self.written and [self.written[index] for index in indices]
         return Examples(self.lexicon, self.prompts.take(indices), references, offsets_of(counts), self.origin, written)
+
+    def in_lexicon(self, lexicon: Lexicon) -> "Examples":
+        """For a lexicon that numbers their words alike."""
+        kept = {key: result for key, result in self._derived.items() if not isinstance(result, Examples)}
+        return replace(self, lexicon=lexicon, _derived=kept)
 
     def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
         """Work on these examples that is done once, however many envs share them."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from textgym.compiled import Array
-from textgym.data.files import cache_home, write_atomically
+from textgym.data.files import cache_home, locked, naming, write_atomically
 from textgym.data.named import NAMED_SETS, fetch
 from textgym.errors import InputError
 from textgym.settings import Settings
@@ -78,23 +79,34 @@ class FeatureCache:
 
     def fill(self, features_of: Callable[[range], Array]) -> Iterator[int]:
         """Store the features that are missing, and tell how many are done after each batch."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        done = self.done()
-        stored = np.load(self._path, mmap_mode="r+") if done else None
-        for start in range(done, len(self.names), _AT_ONCE):
-            rows = range(start, min(start + _AT_ONCE, len(self.names)))
-            try:
-                features = features_of(rows)
-            except InputError:  # mending the input leads to another cache
-                self._path.unlink(missing_ok=True)
-                raise
-            if stored is None:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Features cannot be kept in {cache_home()} ({error.strerror}). Set TEXTGYM_CACHE."
+            ) from None
+        with locked(self._path):
+            for start in range(self.done(), len(self.names), _AT_ONCE):
+                rows = range(start, min(start + _AT_ONCE, len(self.names)))
+                try:
+                    self._store(start, features_of(rows).astype(np.float32))
+                except InputError:  # mending the input leads to another cache
+                    self._path.unlink(missing_ok=True)
+                    raise
+                write_atomically(self._progress, str(rows.stop).encode())
+                yield rows.stop
+
+    def _store(self, start: int, features: Array) -> None:
+        """By plain writes: on a full disk, one to a memory map would kill the process."""
+        with naming(self._path):
+            if not start:
                 write_atomically(self._progress, b"0")
-                stored = np.lib.format.open_memmap(self._path, "w+", np.float32, (len(self.names), *features.shape[1:]))
-            stored[rows.start : rows.stop] = features
-            stored.flush()
-            write_atomically(self._progress, str(rows.stop).encode())
-            yield rows.stop
+                np.lib.format.open_memmap(self._path, "w+", np.float32, (len(self.names), *features.shape[1:]))
+            with self._path.open("r+b") as file:
+                file.seek((start - len(self.names)) * features[0].nbytes, os.SEEK_END)
+                file.write(features.tobytes())
+                file.flush()
+                os.fsync(file.fileno())
 
     def _find_files(self) -> list[Path]:
         config = self.config

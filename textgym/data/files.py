@@ -9,7 +9,7 @@ import lzma
 import os
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import platformdirs
@@ -64,20 +64,45 @@ def _content_hash(path: Path, *version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Make any OSError, such as a full disk's, name this file."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file so that, whenever the process dies, it holds all the old content or all the new."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        with naming(path):
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+@contextlib.contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Keep other processes that ask from a file or folder. False if one has it, and there was no `wait`."""
+    from filelock import FileLock, Timeout
+
+    name = hashlib.sha256(bytes(path.expanduser().resolve())).hexdigest()[:32]
+    with contextlib.ExitStack() as stack:
+        is_ours = True
+        try:
+            stack.enter_context(FileLock(cache_home() / "locks" / name, timeout=-1 if wait else 0))
+        except Timeout:
+            is_ours = False
+        except (OSError, NotImplementedError):
+            pass  # a cache that is read-only, or has no locks, must not stop the work
+        yield is_ours
 
 
 def data_home() -> Path:

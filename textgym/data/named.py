@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from textgym.data.files import data_home
+from textgym.data.files import data_home, locked
 from textgym.data.records import Columns
 from textgym.errors import InputError
 
@@ -98,6 +98,13 @@ NAMED_SETS = {
 def fetch(name: str) -> Path:
     """The folder of a named set. Missing files are downloaded and checked; those already there are kept."""
     named, folder = NAMED_SETS[name], data_home() / name
+    if not all((folder / named.unpacked.get(file, file)).exists() for file in named.hashes):
+        with locked(folder):
+            _download(named, folder)
+    return folder
+
+
+def _download(named: NamedSet, folder: Path) -> None:
     present = {file for file in (*named.hashes, *named.unpacked.values()) if (folder / file).exists()}
     missing = [file for file in named.hashes if not present & {file, named.unpacked.get(file)}]
     for index, file in enumerate(missing):
@@ -106,7 +113,8 @@ def fetch(name: str) -> Path:
         try:
             pooch.retrieve(f"{named.address}/{file}", named.hashes[file], fname=file, path=folder, progressbar=True)
         except (OSError, ValueError) as error:
-            cause = "its hash is not the expected one" if type(error) is ValueError else type(error).__name__
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            cause = "its hash is not the expected one" if type(error) is ValueError else cause
             raise InputError(
                 f"Could not download {file} ({cause}). Try again, or put {', '.join(missing[index:])} "
                 f"from {named.address}/ into {folder}. TEXTGYM_DATA sets the parent folder."
@@ -114,7 +122,6 @@ def fetch(name: str) -> Path:
     for archive, result in named.unpacked.items():
         if not (folder / result).exists():
             _unpack(folder / archive, folder / result)
-    return folder
 
 
 def _unpack(archive: Path, result: Path) -> None:

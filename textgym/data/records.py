@@ -79,6 +79,8 @@ def read_objects(objects: Iterable[Any], columns: Columns, group_by: Column | No
 
 def read_parallel(prompts: Path, references: Sequence[Path]) -> Records:
     """Line i of each reference file belongs to line i of the prompts. Lines blank in every file are passed over."""
+    if len(references) > MAX_REFERENCES:
+        raise InputError(f"An example may have at most {MAX_REFERENCES:,} references.")
     paths = [prompts, *references]
     files = [read_lines(path) for path in paths]
     lengths = [_without_blank_end(lines) for lines in files]

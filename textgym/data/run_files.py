@@ -3,13 +3,15 @@
 import contextlib
 import itertools
 import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from textgym.data.files import locked
 from textgym.errors import InputError
+from textgym.settings import CONFIG_FILE as CONFIG_FILE
 
 RUNS = Path("runs")
-CONFIG_FILE = "config.yaml"
 METRICS_FILE = "metrics.jsonl"
 SAMPLES_FILE = "samples.jsonl"
 REPORT_FILE = "report.json"
@@ -22,10 +24,31 @@ FILES_TO_RESUME = [
 ]
 
 
-def new_run_path(name: str) -> Path:
-    """The first of runs/NAME, runs/NAME-2 and so on that does not exist."""
+def new_run_paths(name: str) -> Iterator[Path]:
+    """Those of runs/NAME, runs/NAME-2 and so on that do not exist."""
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    return next(RUNS / each for each in names if not (RUNS / each).exists())
+    return (RUNS / each for each in names if not (RUNS / each).exists())
+
+
+@contextlib.contextmanager
+def claimed(folders: Iterable[Path]) -> Iterator[Path]:
+    """The first of the folders in which no other process is training, less what a killed one left half written."""
+    for folder in folders:
+        with locked(folder, wait=False) as is_ours:
+            if is_ours:
+                _tidy(folder)
+                yield folder
+                return
+    raise InputError(f"Another process is training in {folder}. Wait for it, or choose another folder.")
+
+
+def _tidy(folder: Path) -> None:
+    for stage in (folder, folder / PRETRAINED_FOLDER):
+        if (metrics := stage / METRICS_FILE).is_file() or (stage / CONFIG_FILE).is_file():
+            for partial in stage.glob(".*.partial"):
+                partial.unlink()
+            if list(stage.iterdir()) == [metrics] and not metrics.stat().st_size:  # it died before its config
+                metrics.unlink()
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:

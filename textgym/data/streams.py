@@ -11,6 +11,7 @@ from textgym.data.records import Columns, is_plain
 from textgym.data.sources import Source, reading_defaults, resolve
 from textgym.data.tables import COLUMNS_ADVICE
 from textgym.errors import InputError
+from textgym.limits import MAX_VOCABULARY
 from textgym.settings import Settings
 from textgym.text.characters import CharacterVocabulary
 from textgym.text.ragged import Ragged
@@ -37,7 +38,7 @@ class TextConfig(Settings):
     """Model characters, not words."""
     min_count: int = Field(2, ge=1)
     """Rarer words become `<unk>`."""
-    vocab_size: int | None = Field(None, ge=3)
+    vocab_size: int | None = Field(None, ge=3, le=MAX_VOCABULARY)
     window: int = Field(48, ge=1)
     """How many words the gradient is carried back through."""
 

@@ -16,6 +16,8 @@ from textgym.rewards.user_code import names_code
 from textgym.settings import read_yaml
 from textgym.text.rules import CompletionRules
 
+DEFAULT_ENV = "textgym/SentenceCompletion-v0"
+
 
 class EnvConfig(DataConfig, CompletionRules):
     """The keywords of `gym.make`, and the keys of an env's YAML file."""
@@ -64,6 +66,19 @@ def config_in(section: Mapping[str, Any]) -> EnvConfig:
     """From a recipe's `env` section: any `id`, and keywords."""
     settings = dict(section)
     return config_of(str(settings.pop("id")), settings) if "id" in settings else EnvConfig(**settings)
+
+
+def env_and_reward(keys: Any, origin: object) -> tuple[dict[str, Any], Any]:
+    """The `env` section and any reward, from what a recipe, an env's file or a file of a reward alone holds."""
+    if not keys:
+        raise InputError(f"{origin} holds no reward.")
+    if not isinstance(keys, Mapping) or not keys.keys() & {"env", "reward"}:
+        return {"id": DEFAULT_ENV}, keys
+    if "env" not in keys:
+        env = {key: value for key, value in keys.items() if key != "reward"}
+        return env if "data" in env else {"id": DEFAULT_ENV, **env}, keys["reward"]
+    env = dict(keys["env"]) if isinstance(keys["env"], Mapping) else {"id": keys["env"]}
+    return env, keys.get("reward", env.pop("reward", None))
 
 
 def drop_code(section: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.data.corpus import load_corpus
+from textgym.data.corpus import Corpus, load_corpus
 from textgym.data.examples import Examples
 from textgym.envs import kernels
 from textgym.envs.config import EnvConfig
@@ -17,6 +17,7 @@ from textgym.envs.sentence_speller import SentenceSpeller
 from textgym.envs.speller import CopySpeller, Speller
 from textgym.envs.token_speller import TokenSpeller
 from textgym.errors import InputError
+from textgym.limits import MAX_OBSERVED_WORDS
 from textgym.rewards import Batch, parse_reward
 from textgym.rewards.alignment import sentence_pairs
 from textgym.rewards.batch import END_TOKEN, STOP_WORD
@@ -32,20 +33,19 @@ class Core:
     """B episodes in arrays. A finished row stands still until it is restarted."""
 
     def __init__(self, config: EnvConfig, rows: int, speller: type[Speller] | None = None) -> None:
+        if rows * (width := config.max_length + config.max_prompt_length) > MAX_OBSERVED_WORDS:
+            raise InputError(
+                f"{rows:,} envs would each show {width:,} words, and the limit is {MAX_OBSERVED_WORDS:,} in all. "
+                "Use fewer envs, or a lower max_length or max_prompt_length."
+            )
         self.config, self.reward = config, parse_reward(config.reward)
-        self.corpus = load_corpus(config)
-        self.vocab, self.examples = self.corpus.vocab, self.corpus.examples(config.split)
-        if config.aligned:
-            self.examples = self.examples.derived("aligned", partial(sentence_pairs, self.examples))
+        self._take(load_corpus(config))
         self._lacks_references = self.reward.needing_references and not self.examples.have_references
         self.allowed = self._allowed_actions()
         self._ending_of = np.zeros(len(self.vocab), np.int8)
         self._ending_of[self.vocab.ids_saying(config.stop_words)] = STOP_WORD
         self._ending_of[self.vocab.eos_id] = END_TOKEN
 
-        in_tokens = isinstance(self.vocab, PieceVocabulary)
-        kind = ImagePrompts if config.has_images else TokenPrompts if in_tokens else Prompts
-        self.prompts = kind(config, self.corpus, rows)
         self.prefix = np.full((rows, config.max_length), self.vocab.pad_id, np.int32)
         self.steps = np.zeros(rows, np.int32)
         self.said = np.zeros(rows, np.int32)  # steps, less the end token
@@ -56,11 +56,30 @@ class Core:
 
         self._order, self._stride = self.examples.derived("order", lambda: _pass_order(len(self.examples)))
         self.cursors = (np.random.default_rng().integers(len(self._order)) + np.arange(rows)) % len(self._order)
-        speller = speller or _speller_for(self.vocab, config)
-        self.speller = speller(self.corpus, self.prefix, self.said, self.prompts)
-        self.batch = self._batch()
-        self.prompts.bind(self.examples)
+        self._speller_kind = speller or _speller_for(self.vocab, config)
+        self._make_parts()
         self.ledger = Ledger(self.reward, self.batch)
+
+    def _take(self, corpus: Corpus) -> None:
+        self.corpus, self.vocab, self.examples = corpus, corpus.vocab, corpus.examples(self.config.split)
+        if self.config.aligned:
+            self.examples: Examples = self.examples.derived("aligned", partial(sentence_pairs, self.examples))
+
+    def _make_parts(self) -> None:
+        """Those that hold ids of the corpus's lexicon."""
+        in_tokens = isinstance(self.vocab, PieceVocabulary)
+        kind = ImagePrompts if self.config.has_images else TokenPrompts if in_tokens else Prompts
+        self.prompts = kind(self.config, self.corpus, len(self.steps))
+        self.speller = self._speller_kind(self.corpus, self.prefix, self.said, self.prompts)
+        self.batch = self._batch()
+        self.prompts.bind(self.batch.examples)
+
+    def _catch_up(self) -> None:
+        """Make the parts anew, and bring them to where the episodes stand."""
+        self._make_parts()
+        self.prompts.show(every_row := np.ones_like(self.moved), self.batch.example)
+        self.speller.spell(every_row, self.ledger.known)
+        self._rebind()
 
     def seed(self, row: int, seed: int) -> None:
         """Start the row's pass over the examples at the place that the seed names."""
@@ -74,6 +93,9 @@ class Core:
                 "none. Put `references` beside each prompt, name their column with columns={'references': ...}, "
                 "or call reset(options={'prompt': ..., 'references': [...]})."
             )
+        if self.corpus.is_overgrown:
+            self._take(self.corpus.pruned())
+            self._catch_up()
         if start is None:
             kernels.draw_examples(rows, self._order, self._stride, self.cursors, self.example)
         elif start.examples is not None:
@@ -184,7 +206,7 @@ class Core:
     def __getstate__(self) -> dict[str, Any]:
         """The settings and the episodes; the data is loaded again."""
         return {
-            "arguments": (self.config, len(self.steps), type(self.speller)),
+            "arguments": (self.config, len(self.steps), self._speller_kind),
             "data": (self.vocab.digest, len(self.examples)),
             "arrays": {name: getattr(self, name) for name in _STATE},
             "given": self._given,
@@ -198,10 +220,7 @@ class Core:
         for name, array in state["arrays"].items():
             getattr(self, name)[:] = array
         self.ledger.previous[:], self._given = state["previous"], state["given"]
-        self._rebind()
-        self.prompts.show(every_row := np.ones_like(self.moved), self.batch.example)
-        self.speller.spell(every_row, self.ledger.known)
-        self._rebind()
+        self._catch_up()
 
 
 def _speller_for(vocab: Vocabulary, config: EnvConfig) -> type[Speller]:

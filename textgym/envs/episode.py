@@ -64,16 +64,16 @@ class Episode:
 class Frame(str):
     """What `render` gives: text for a terminal, which a notebook shows as coloured words."""
 
-    _html = ""
+    _episode: Episode
 
     @classmethod
     def of(cls, episode: Episode) -> "Frame":
         frame = cls(episode.drawn())
-        frame._html = episode._repr_html_()
+        frame._episode = episode
         return frame
 
     def _repr_html_(self) -> str:
-        return self._html
+        return self._episode._repr_html_()
 
 
 def _as_text(text: str) -> str:

@@ -139,4 +139,12 @@ class CoreView:
         core = self._core
         prompt, steps = core.batch.examples[core.batch.example[row]].prompt, core.steps[row]
         words = core.speller.shown(row, core.prefix[row, :steps])
-        return Frame.of(Episode(prompt, words, self.reward.keys, paid[:, row, :steps]))
+        return Frame.of(Episode(prompt, words, self.reward.keys, paid[:, row, :steps].copy()))
+
+
+def text_env_of(env: Any) -> CoreView:
+    """The textgym env within any wrappers, of Gymnasium or of Stable-Baselines3."""
+    inner = env.get_attr("unwrapped", 0)[0] if hasattr(env, "env_method") else getattr(env, "unwrapped", None)
+    if not isinstance(inner, CoreView):
+        raise InputError(f"Expected a textgym env, as from gym.make, not {env!r:.60}.")
+    return inner

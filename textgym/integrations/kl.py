@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from textgym.agents.following import Observer, check_actions, language_model, text_env_of
+from textgym.agents.following import Observer, check_actions, language_model
 from textgym.agents.policies import Policy
 from textgym.data.saved_policies import BUILT_IN
+from textgym.envs.view import text_env_of
 
 
 class KLPenalty:
@@ -17,10 +18,7 @@ class KLPenalty:
 
     def __init__(self, env: Any, cost: float = 0.1, prior: Policy | str | Path = BUILT_IN) -> None:
         self.cost, self._observer, inner = cost, Observer(language_model(prior, env)), text_env_of(env)
-        self._words, self._endings = (
-            len(inner.vocab),
-            [inner.vocab.eos_id, *inner.vocab.ids_saying(inner.config.stop_words)],
-        )
+        self._words, self._endings = len(inner.vocab), inner.vocab.endings(inner.config.stop_words)
 
     def __call__(self, observation: Mapping[str, Any], action: Any, log_prob: Any) -> Any:
         """For the observation that the action was chosen in: a float, or for a vector env an array.

@@ -10,14 +10,13 @@ from pydantic import Field, field_validator
 
 from textgym.data.run_files import CONFIG_FILE
 from textgym.data.saved_policies import BUILT_IN, POLICY_FILE, run_folder_of
-from textgym.envs.config import config_in, drop_code
+from textgym.envs.config import DEFAULT_ENV, config_in, drop_code, env_and_reward
 from textgym.errors import InputError
 from textgym.lab.explanation import Explanation
 from textgym.registration import built_in_recipes
 from textgym.rewards import parse_reward
-from textgym.settings import Settings, parse_yaml, read_yaml
+from textgym.settings import Settings, load_yaml, parse_yaml, read_yaml
 
-DEFAULT_ENV = "textgym/SentenceCompletion-v0"
 _TRAINED_AS = "sentence-completion"
 
 
@@ -50,24 +49,18 @@ class Design(Settings):
     def load(cls, path: str | Path, policy: str | None = None) -> Self:
         """`policy` stands in for a recipe's new model; by default, that is the run which the file lies in."""
         run = Path(path).parent
-        return cls.from_yaml(
-            Path(path).read_bytes(), path, policy or (str(run) if (run / POLICY_FILE).exists() else None)
-        )
+        return cls._of(load_yaml(Path(path)), path, policy or (str(run) if (run / POLICY_FILE).exists() else None))
 
     @classmethod
-    def from_yaml(cls, text: str | bytes, origin: object, trained: str | None = None) -> Self:
+    def from_yaml(cls, text: str | bytes, origin: object) -> Self:
         """From a recipe, an env's file, or a reward alone. Nothing that it names is opened or run."""
-        keys = parse_yaml(text, origin)
-        if not isinstance(keys, Mapping) or not keys.keys() & {"env", "reward"}:
-            if not keys:
-                raise InputError(f"{origin} holds no reward.")
-            return cls(reward=keys)
-        if "env" not in keys:
-            env = {key: value for key, value in keys.items() if key != "reward"}
-            return cls(env=env if "data" in env else {"id": DEFAULT_ENV, **env}, reward=keys["reward"])
-        env = dict(keys["env"]) if isinstance(keys["env"], Mapping) else {"id": keys["env"]}
-        reward = keys.get("reward", env.pop("reward", None))
-        given = {"policy": keys.get("policy"), "beta": keys.get("kl"), "updates": keys.get("updates")}
+        return cls._of(parse_yaml(text, origin), origin, None)
+
+    @classmethod
+    def _of(cls, keys: Any, origin: object, trained: str | None) -> Self:
+        env, reward = env_and_reward(keys, origin)
+        recipe = keys if isinstance(keys, Mapping) and "env" in keys else {}
+        given = {"policy": recipe.get("policy"), "beta": recipe.get("kl"), "updates": recipe.get("updates")}
         if isinstance(given["policy"], Mapping):
             if trained is None:
                 raise InputError(f"{origin} trains a new model. Train it, and give its run folder as the policy.")

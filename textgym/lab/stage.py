@@ -47,9 +47,8 @@ class Stage:
         self.has_references = examples.have_references
         self.examples = [examples[index] for index in self._examples]
         self.cases = [Case(number) for number in range(len(self.examples))]
-        self.stops = self.vocab.ids_saying(config.stop_words)
-        self.closings = [*self.stops, self.vocab.eos_id]
-        """The actions that end an episode."""
+        self.closings = self.vocab.endings(config.stop_words)
+        self.stops = self.closings[:-1]
         self._stand_in = lru_cache(maxsize=2 * prompts + 64)(self._draw_stand_in)
 
     @cached_property

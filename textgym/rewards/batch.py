@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
+import numpy as np
+
 from textgym.compiled import Array
 from textgym.data.examples import Example, Examples
 
@@ -41,6 +43,10 @@ class Batch:
 
     def ordinary_example(self, row: int) -> Example:
         return self.examples.written_by(self.examples.lexicon.readable_writer, self.example[row])
+
+    def all_unread(self) -> tuple[Array, Array]:
+        """A scorer's `due` and `known` when every row is to be read from its start."""
+        return ~np.zeros(len(self.lengths), bool), np.zeros(len(self.lengths), np.int32)
 
     @property
     def reference_arrays(self) -> tuple[Array, Array, Array]:

@@ -3,9 +3,10 @@
 import math
 from typing import ClassVar, Literal, get_args
 
+import numpy as np
 from pydantic import Field
 
-from textgym.compiled import Array, kernel
+from textgym.compiled import Array, inlined, kernel
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.ngrams import word_matcher
 from textgym.rewards.term import Term
@@ -71,9 +72,33 @@ def _bleu(
                 halved /= 2
                 correct = halved if smoothing == _EXP else value if smoothing == _FLOOR else 0.0
             numerator, denominator, orders = numerator * correct, denominator * total, orders + 1
-        closest = 1 << 30  # the reference length nearest to the completion's, the shorter on a tie
-        for reference in range(groups[example[row]], groups[example[row] + 1]):
-            size = offsets[reference + 1] - offsets[reference]
-            if 2 * abs(size - length) + (size > length) < 2 * abs(closest - length) + (closest > length):
-                closest = size
+        closest = _closest_length(offsets, groups[example[row]], groups[example[row] + 1], length)
         scores[row] = math.exp(math.log(numerator / denominator) / orders + min(0.0, 1 - closest / length))
+
+
+@inlined
+def _closest_length(offsets: Array, first: int, stop: int, length: int) -> int:
+    """The length of the reference that is nearest to this, the shorter on a tie."""
+    closest = 1 << 30
+    for reference in range(first, stop):
+        size = offsets[reference + 1] - offsets[reference]
+        if 2 * abs(size - length) + (size > length) < 2 * abs(closest - length) + (closest > length):
+            closest = size
+    return closest
+
+
+@kernel
+def _closest_lengths(lengths: Array, example: Array, groups: Array, offsets: Array) -> Array:
+    closest = np.empty(len(lengths))
+    for row, each in enumerate(example):
+        closest[row] = _closest_length(offsets, groups[each], groups[each + 1], lengths[row])
+    return closest
+
+
+def bleu_counts(batch: Batch) -> Array:
+    """What corpus BLEU sums, (B, 10): the matches and the n-grams of each order, the length, and the reference's."""
+    matcher = word_matcher(batch, 4, merged=True)
+    matcher.update(*batch.all_unread())
+    ngrams = np.maximum(batch.lengths[:, None] - np.arange(4), 0)
+    closest = _closest_lengths(batch.lengths, *batch.reference_arrays)
+    return np.column_stack([matcher.matches[:, 0], ngrams, batch.lengths, closest])

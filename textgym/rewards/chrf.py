@@ -1,5 +1,6 @@
 """chrF (Popović 2015), as sacrebleu computes it."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -28,6 +29,18 @@ class Chrf(Term):
         return _ChrfScorer(batch, self.order, self.beta)
 
 
+def corpus_chrf(batches: Iterable[Batch]) -> float:
+    """From the counts of all the examples, with the default settings."""
+    term, totals = Chrf(), []
+    for batch in batches:
+        scorer = _ChrfScorer(batch, term.order, term.beta)
+        scorer(*batch.all_unread(), np.empty(len(batch.lengths)))
+        totals.append(scorer.counts().sum(0))
+    counts = np.sum(totals, 0)
+    matches, said, wanted = counts[:, counts[1] > 0]
+    return f_score((matches / said).mean(), (matches / wanted).mean(), term.beta) if len(said) else 0.0
+
+
 class _ChrfScorer:
     """Spells each row's words out, without spaces, and matches the characters."""
 
@@ -40,7 +53,7 @@ class _ChrfScorer:
         )
         self._ends = np.zeros((rows, width + 1), np.int32)  # characters after each number of words
         self._lengths, self._known = np.zeros(rows, np.int32), np.zeros(rows, np.int32)
-        self._characters = np.zeros((rows, 0), np.int32)
+        self._characters, self._best = np.zeros((rows, 0), np.int32), np.zeros(rows, np.int64)
         self._make_room(6 * width)
 
     def __call__(self, due: Array, known: Array, scores: Array) -> None:
@@ -49,8 +62,16 @@ class _ChrfScorer:
         while needed := _spell_out(*words, self._characters, self._ends, self._lengths, self._known, due, known):
             self._make_room(2 * needed)
         self._matcher.update(due, self._known)
-        offsets = self._index.references.offsets
-        _chrf(self._matcher.matches, self._lengths, batch.example, self._index.groups, offsets, self._beta, due, scores)
+        references = batch.example, self._index.groups, self._index.references.offsets
+        _chrf(self._matcher.matches, self._lengths, *references, self._beta, self._best, due, scores)
+
+    def counts(self) -> Array:
+        """Against each row's best reference, (B, 3, N): the matches, the row's n-grams, and the reference's."""
+        matches, offsets = self._matcher.matches[np.arange(len(self._best)), self._best], self._index.references.offsets
+        best = self._index.groups[self._batch.example] + self._best
+        sizes = self._lengths, offsets[best + 1] - offsets[best]
+        said, wanted = (np.maximum(size[:, None] - np.arange(matches.shape[1]), 0) for size in sizes)
+        return np.stack([matches, said * (wanted > 0), wanted], 1)
 
     def _make_room(self, width: int) -> None:
         characters = np.zeros((len(self._lengths), width), np.int32)
@@ -96,17 +117,20 @@ def _chrf(
     groups: Array,
     offsets: Array,
     beta: float,
+    best_reference: Array,
     due: Array,
     scores: Array,
 ) -> None:
     for row in range(len(due)):
         if due[row]:
-            first, best = groups[example[row]], 0.0
+            first, best = groups[example[row]], -1.0
             for reference in range(first, groups[example[row] + 1]):
                 size = offsets[reference + 1] - offsets[reference]
                 orders, precision, recall = min(matches.shape[2], lengths[row], size), 0.0, 0.0
                 for n in range(orders):
                     precision += matches[row, reference - first, n] / (lengths[row] - n) / orders
                     recall += matches[row, reference - first, n] / (size - n) / orders
-                best = max(best, f_score(precision, recall, beta))
+                score = f_score(precision, recall, beta)
+                if score > best:
+                    best, best_reference[row] = score, reference - first
             scores[row] = best

@@ -14,6 +14,8 @@ from textgym.rewards.term import Pay, Term
 from textgym.rewards.word_sums import word_sum_scorer
 from textgym.text.rules import SENTENCE_STOPS
 
+_CLOSING_MARKS = frozenset("\"')]”’")
+
 
 class Short(Term):
     """decay^(words before the stop) for a completion that ends in `.`, `!` or `?`; otherwise 0."""
@@ -24,8 +26,14 @@ class Short(Term):
     """1 is the rules paper's form, which leaves the hurry to the agent's discount."""
 
     def scorer(self, batch: Batch) -> Scorer:
-        is_stop = batch.examples.lexicon.table("is_stop", _is_stop, batch.sayable)
-        return partial(_short, batch.words, batch.lengths, is_stop, self.decay)
+        lexicon, in_pieces = batch.examples.lexicon, batch.texts is not None  # one token may say `."`
+        is_stop = lexicon.table("is_stop", _is_stop, batch.sayable)
+        follows_stop = lexicon.table(
+            ("follows_stop", in_pieces),
+            lambda words: np.array([in_pieces and word in _CLOSING_MARKS for word in words], bool),
+            batch.sayable,
+        )
+        return partial(_short, batch.words, batch.lengths, is_stop, follows_stop, self.decay)
 
 
 class Long(Term):
@@ -62,11 +70,22 @@ def _is_stop(words: Sequence[str]) -> Array:
 
 
 @kernel
-def _short(words: Array, lengths: Array, is_stop: Array, decay: float, due: Array, known: Array, scores: Array) -> None:
+def _short(
+    words: Array,
+    lengths: Array,
+    is_stop: Array,
+    follows_stop: Array,
+    decay: float,
+    due: Array,
+    known: Array,
+    scores: Array,
+) -> None:
     for row in range(len(due)):
         if due[row]:
-            stopped = lengths[row] > 0 and is_stop[words[row, lengths[row] - 1]]
-            scores[row] = decay ** (lengths[row] - 1) if stopped else 0.0
+            last = lengths[row] - 1
+            while last > 0 and follows_stop[words[row, last]]:
+                last -= 1
+            scores[row] = decay**last if last >= 0 and is_stop[words[row, last]] else 0.0
 
 
 @kernel

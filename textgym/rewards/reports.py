@@ -2,8 +2,8 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,11 +11,16 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.errors import InputError, unknown
-from textgym.rewards.scoring import score
+from textgym.rewards.bleu import bleu_counts
+from textgym.rewards.chrf import corpus_chrf
+from textgym.rewards.parsing import parse_reward
+from textgym.rewards.scoring import score, term_scores
+from textgym.rewards.texts import Texts
 
 Report = dict[str, float | str]
 Groups = Sequence[Sequence[str]]
-_ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+_ROUGES = ("rouge1", "rouge2", "rougeL")
+_SENTENCE_GAP = re.compile(r"(?<=[.!?])\s+")
 
 
 def report(
@@ -44,14 +49,10 @@ def report(
 def example_statistics(name: str, hypotheses: Sequence[str], references: Groups, *, tokenized: bool) -> Array:
     """A row for each example: BLEU's counts, or the example's own score under another metric."""
     if name == "bleu":
-        from sacrebleu.metrics.bleu import BLEU
-
-        metric = BLEU(tokenize="none" if tokenized else None, force=True, effective_order=True)
-        counted = map(metric.sentence_score, hypotheses, references)
-        return np.array([[*each.counts, *each.totals, each.sys_len, each.ref_len] for each in counted])
+        return _bleu_counts(hypotheses, references, tokenized)
     if name in _ROUGES:
-        return np.array([[100 * each[name].fmeasure] for each in _rouge_scores(hypotheses, references, stemmed=False)])
-    return np.array([[100 * each] for each in score(name, hypotheses, references)])
+        return 100 * np.array(score(name, *_rewritten(hypotheses, references, _rouge_tokenizer(str))))[:, None]
+    return 100 * np.array(score(name, hypotheses, references))[:, None]
 
 
 def corpus_value(rows: Array, counts: Array) -> float:
@@ -64,63 +65,89 @@ def corpus_value(rows: Array, counts: Array) -> float:
     return float(BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, "exp").score)
 
 
-def _streams(references: Groups) -> list[Any]:
-    """sacrebleu takes first references, second references and so on, with None where an example has fewer."""
-    return list(zip_longest(*references))
+def _rewritten(hypotheses: Sequence[str], references: Groups, rewrite: Callable[[str], str]) -> tuple[Any, Any]:
+    """A reference of which nothing is left matches nothing."""
+    return list(map(rewrite, hypotheses)), [[rewrite(text) or "\0" for text in group] for group in references]
+
+
+def _by_chunk(rewrite: Callable[[str], str]) -> Callable[[str], str]:
+    """For a rewriting that never looks across a space: each distinct chunk is rewritten once."""
+    remembered = functools.cache(rewrite)
+    return lambda text: " ".join(map(remembered, text.split())).strip()
+
+
+def _bleu_counts(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Array:
+    if not tokenized:
+        from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
+
+        by_chunk = _by_chunk(whole := Tokenizer13a())  # it joins a word that is hyphenated across two lines
+        hypotheses, references = _rewritten(
+            hypotheses, references, lambda text: whole(text.rstrip()) if "\n" in text else by_chunk(text)
+        )
+    counts = np.empty((len(hypotheses), 10))
+    for batch in Texts(hypotheses, references).batches():
+        counts[batch.example] = bleu_counts(batch)
+    return counts
+
+
+def _signature(metric: Any, references: Groups) -> str:
+    counts = set(map(len, references))
+    metric.num_refs = counts.pop() if len(counts) == 1 else -1
+    return str(metric.get_signature())
 
 
 def _bleu(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
     from sacrebleu.metrics.bleu import BLEU
 
-    metric = BLEU(tokenize="none" if tokenized else None, force=True)
-    value = metric.corpus_score(hypotheses, _streams(references)).score
-    return {"bleu": value, "bleu_signature": str(metric.get_signature())}
+    value = corpus_value(_bleu_counts(hypotheses, references, tokenized), np.ones(len(hypotheses)))
+    return {"bleu": value, "bleu_signature": _signature(BLEU(tokenize="none" if tokenized else None), references)}
 
 
 def _chrf(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
     from sacrebleu.metrics.chrf import CHRF
 
-    metric = CHRF()
-    value = metric.corpus_score(hypotheses, _streams(references)).score
-    return {"chrf": value, "chrf_signature": str(metric.get_signature())}
+    value = 100 * corpus_chrf(Texts(hypotheses, references).batches())
+    return {"chrf": value, "chrf_signature": _signature(CHRF(), references)}
 
 
 def _rouge(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
-    results: Report = {}
-    for suffix in ("", "_stemmed"):
-        scores = _rouge_scores(hypotheses, references, stemmed=bool(suffix))
-        results |= {name + suffix: _percent([each[name].fmeasure for each in scores]) for name in _ROUGES}
-    return results
-
-
-def _rouge_scores(hypotheses: Sequence[str], references: Groups, *, stemmed: bool) -> list[Any]:
-    """rouge-score's F1. Its own tokeniser drops every letter outside a to z; this one keeps all scripts."""
-    import regex
     from nltk.stem.porter import PorterStemmer
+
+    stem, results = PorterStemmer().stem, {}
+    for suffix, spelled in {"": str, "_stemmed": lambda word: stem(word) if len(word) > 3 else word}.items():
+        words = _rouge_tokenizer(spelled)
+        texts = Texts(*_rewritten(hypotheses, references, words))
+        scores = dict(zip(_ROUGES, term_scores(parse_reward(_ROUGES), texts), strict=True))
+        scores["rougeLsum"] = _rouge_lsum(hypotheses, references, words, scores["rougeL"].copy())
+        results |= {name + suffix: _percent(each) for name, each in scores.items()}
+    return {**results}
+
+
+def _rouge_tokenizer(spelled: Callable[[str], str]) -> Callable[[str], str]:
+    """rouge-score's own drops every letter outside a to z; this one keeps all scripts."""
+    import regex
+
+    find = regex.compile(r"[\p{L}\p{M}\p{N}]+").findall
+    return _by_chunk(lambda chunk: " ".join(map(spelled, find(chunk.lower()))))
+
+
+def _rouge_lsum(hypotheses: Sequence[str], references: Groups, words: Callable[[str], str], rouge_l: Array) -> Array:
+    """It differs from ROUGE-L only where a text has several sentences; those examples are left to rouge-score."""
     from rouge_score.rouge_scorer import RougeScorer
 
-    def by_sentence(text: str) -> str:
-        return regex.sub(r"(?<=[.!?])\s+", "\n", text)
-
-    def words(text: str) -> list[str]:
-        found = regex.findall(r"[\p{L}\p{M}\p{N}]+", text.lower())
-        return [stem(word) if len(word) > 3 else word for word in found] if stemmed else found
-
-    stem, scorer = (
-        functools.cache(PorterStemmer().stem),
-        RougeScorer(_ROUGES, tokenizer=SimpleNamespace(tokenize=words)),
-    )
-    pairs = zip(hypotheses, references, strict=True)
-    return [scorer.score_multi(list(map(by_sentence, group)), by_sentence(text)) for text, group in pairs]
+    scorer = RougeScorer(["rougeLsum"], tokenizer=SimpleNamespace(tokenize=lambda text: words(text).split()))
+    for index, (hypothesis, group) in enumerate(zip(hypotheses, references, strict=True)):
+        text, *targets = texts = [_SENTENCE_GAP.sub("\n", each) for each in (hypothesis, *group)]
+        if any("\n" in each for each in texts):
+            rouge_l[index] = scorer.score_multi(targets, text)["rougeLsum"].fmeasure
+    return rouge_l
 
 
 def _coco(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
-    """pycocoevalcap's BLEU-1 to 4, from sacrebleu's counts and its own constants, and its ROUGE-L."""
-    from sacrebleu.metrics.bleu import BLEU
-
-    counted = BLEU(tokenize="none", force=True).corpus_score(hypotheses, _streams(references))
-    precisions = (np.array(counted.counts) + 1e-15) / (np.array(counted.totals) + 1e-9)
-    brevity = math.exp(min(0, 1 - (counted.ref_len + 1e-9) / (counted.sys_len + 1e-15)))
+    """pycocoevalcap's BLEU-1 to 4, with its own constants, and its ROUGE-L."""
+    *ngrams, length, reference_length = _bleu_counts(hypotheses, references, tokenized=True).sum(0)
+    precisions = (np.array(ngrams[:4]) + 1e-15) / (np.array(ngrams[4:]) + 1e-9)
+    brevity = math.exp(min(0, 1 - (reference_length + 1e-9) / (length + 1e-15)))
     results: Report = {f"coco_bleu{n}": 100 * brevity * float(precisions[:n].prod()) ** (1 / n) for n in range(1, 5)}
     return results | {"coco_rougeL": _percent(score({"name": "rougeL", "form": "coco"}, hypotheses, references))}
 
@@ -129,7 +156,7 @@ def _mean_of(name: str, hypotheses: Sequence[str], references: Groups, tokenized
     return {name: _percent(score(name, hypotheses, references))}
 
 
-def _percent(scores: Sequence[float]) -> float:
+def _percent(scores: Sequence[float] | Array) -> float:
     return 100 * float(np.mean(scores))
 
 

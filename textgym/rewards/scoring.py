@@ -43,7 +43,7 @@ def term_scores(reward: Reward, texts: Texts) -> Array:
         )
     weighted = np.empty((len(reward.terms), len(texts.examples)))
     for batch in texts.batches():
-        due, known, scores = _request(len(reward.terms), len(batch.lengths))
+        (due, known), scores = batch.all_unread(), np.zeros((len(reward.terms), len(batch.lengths)))
         for index, term in enumerate(reward.terms):
             term.scorer(batch)(due, known, scores[index])
             if not _place(scores, index, term.weight, batch.example, weighted):
@@ -54,11 +54,6 @@ def term_scores(reward: Reward, texts: Texts) -> Array:
 @functools.cache
 def _named(name: str) -> Reward:
     return parse_reward(name)
-
-
-def _request(terms: int, rows: int) -> tuple[Array, Array, Array]:
-    """A scorer's arguments when every row is due, and none has been read."""
-    return ~np.zeros(rows, bool), np.zeros(rows, np.int32), np.zeros((terms, rows))
 
 
 @kernel

@@ -1,6 +1,7 @@
 """A reward term, and weighted sums of them."""
 
 import importlib
+import inspect
 import numbers
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -18,18 +19,26 @@ from textgym.settings import Settings
 
 Pay = Literal["final", "dense", "shaping", "each_step"]
 TERMS: dict[str, type["Term"]] = {}
-_IN_AGENTS = {"fluency": "fluency", "classifier": "judges", "bertscore": "judges"}  # terms that need torch
+_IN_AGENTS = {  # terms that need torch: each one's module, and what to list without importing that
+    "fluency": ("fluency", "The prior's log-probability of the completion and its end token."),
+    "classifier": ("judges", "A pretrained classifier's probability of a label."),
+    "bertscore": ("judges", "BERTScore's F1 against the best reference."),
+}
 
 
 def term_names() -> list[str]:
     return sorted({*TERMS, *_IN_AGENTS})
 
 
+def term_summary(name: str) -> str:
+    return _IN_AGENTS[name][1] if name in _IN_AGENTS else (inspect.getdoc(TERMS[name]) or "").partition("\n")[0]
+
+
 def term_class(name: object) -> type["Term"]:
     if name not in term_names():
         raise unknown("reward", name, term_names())
     if name not in TERMS:
-        importlib.import_module(f"textgym.agents.rewards.{_IN_AGENTS[str(name)]}")
+        importlib.import_module(f"textgym.agents.rewards.{_IN_AGENTS[str(name)][0]}")
     return TERMS[str(name)]
 
 

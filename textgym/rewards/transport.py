@@ -8,12 +8,14 @@ import numpy as np
 
 from textgym.compiled import Array, inlined, kernel
 from textgym.errors import InputError
+from textgym.limits import MAX_TRANSPORT_COSTS, MAX_TRANSPORT_WORDS
 from textgym.rewards import simplex
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.embedded import EmbeddedTerm, similarity
 from textgym.rewards.simplex import COPIES, FIELDS, FLOW, NOISE_BITS, PARENT, SCRATCH, UNIT, WORD
 from textgym.rewards.term import Pay
 from textgym.rewards.texts import References, Texts
+from textgym.text.ragged import largest_gap
 
 _READ, _TARGETS, _NODES = range(3)  # a tree's size: the words that it has read, and its two counts
 
@@ -46,6 +48,7 @@ class Transport(EmbeddedTerm):
         if not batch.in_env:  # the rows keep their examples, so only theirs need room
             examples = examples.take(batch.example)
         references, words = examples.most_references(), examples.most_reference_words()
+        _check_size(rows, width, words, largest_gap(examples.references.offsets))
         trees = np.empty((rows, words + references * width, FIELDS), np.int64)
         costs, sizes = np.empty((rows, words * width), np.int64), np.zeros((rows, references, 3), np.int64)
         work = np.empty((SCRATCH, words + width + 1), np.int64)
@@ -61,12 +64,26 @@ class Transport(EmbeddedTerm):
         references = [examples.references[each] for each in range(examples.groups[index], examples.groups[index + 1])]
         if not length or not references:
             raise InputError("A transport plan needs at least one word and a reference.")
+        _check_size(1, length, 1, max(map(len, references)))
         ids, vectors, words = batch.words[row, :length], self.unit_vectors(batch), examples.lexicon.words
         plans = [
             TransportPlan([words[i] for i in ids], [words[i] for i in reference], *_plan(vectors, ids, reference))
             for reference in references
         ]
         return min(plans, key=lambda plan: plan.distance)
+
+
+def _check_size(rows: int, said: int, referred: int, longest_reference: int) -> None:
+    if max(said, longest_reference) > MAX_TRANSPORT_WORDS:
+        raise InputError(
+            f"transport compares texts of at most {MAX_TRANSPORT_WORDS:,} words, and here max_length, a completion "
+            f"or a reference has {max(said, longest_reference):,}."
+        )
+    if rows * said * referred > MAX_TRANSPORT_COSTS:
+        raise InputError(
+            f"transport would keep a cost for {rows:,} envs x {said:,} words x {referred:,} words of references, "
+            f"and the limit is {MAX_TRANSPORT_COSTS:,}. Use fewer envs, or a lower max_length."
+        )
 
 
 def _plan(vectors: Array, words: Array, reference: Array) -> tuple[Array, Array]:

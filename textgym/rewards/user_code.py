@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import sys
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +15,8 @@ from textgym.errors import InputError, unknown
 
 _FILE_MODULE = "_textgym_file_"
 _PACKAGE = Path(__file__).parents[1]
+IMPORTED: list[str] = []
+"""What `import_extensions` has run, which a new process must run too."""
 
 
 def names_code(name: object) -> bool:
@@ -25,17 +28,7 @@ def import_name(name: str) -> Any:
     place, _, attribute = name.rpartition(":")
     if "<" in attribute:
         raise InputError(f"The reward {name!r} cannot be loaded by name. Define it with `def` at a file's top level.")
-    if place.endswith(".py"):
-        path = Path(place).expanduser().resolve()
-        if not path.is_file():
-            raise InputError(f"There is no file {place}, which the reward {name!r} names.")
-        module = _run_file(path, content_hash(path))
-    else:
-        try:
-            _let_import_from(Path.cwd())
-            module = importlib.import_module(place)
-        except (ImportError, ValueError, TypeError) as error:
-            raise InputError(f"Cannot import the reward {name!r}: {error}. For a file, write file.py:name.") from None
+    module = _module(place)
     try:
         found = functools.reduce(getattr, attribute.split("."), module)
     except AttributeError:
@@ -44,6 +37,26 @@ def import_name(name: str) -> Any:
     if not callable(found):
         raise InputError(f"The reward {name!r} is neither a function nor a term class.")
     return found
+
+
+def import_extensions(places: Iterable[str]) -> None:
+    """Run files or modules, whose rewards, envs, objectives and policies can then be named."""
+    for place in places:
+        _module(place)
+        IMPORTED.append(place)
+
+
+def _module(place: str) -> ModuleType:
+    if place.endswith(".py"):
+        path = Path(place).expanduser().resolve()
+        if not path.is_file():
+            raise InputError(f"There is no file {place}.")
+        return _run_file(path, content_hash(path))
+    try:
+        _let_import_from(Path.cwd())
+        return importlib.import_module(place)
+    except (ImportError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot import {place!r}: {error}. A file's name ends in .py.") from None
 
 
 def name_of(code: Any) -> str:

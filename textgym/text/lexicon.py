@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from textgym.compiled import Array
+from textgym.text.growing import Growing
 from textgym.text.interning import Interned
 from textgym.text.ragged import Ragged
 from textgym.text.vocabulary import EOS, UNK, Vocabulary
@@ -21,7 +22,7 @@ class Lexicon:
     def __init__(self, source: Vocabulary | Interned) -> None:
         self._source = source
         self.vocab = source if isinstance(source, Vocabulary) else None
-        self._tables: dict[Hashable, Array] = {}
+        self._tables: dict[Hashable, Growing] = {}
         self.unk_id = -1 if self.vocab is None else self.vocab.unk_id
         """The word that matches nothing, or -1 where texts are scored just as they are."""
 
@@ -66,10 +67,15 @@ class Lexicon:
 
     def table(self, key: Hashable, describe: Callable[[Sequence[str]], Array], size: int | None = None) -> Array:
         """A row for each word, or for the first `size` at least. Under one key, `describe` sees each word once."""
-        table = self._tables.get(key)
-        if table is None:
-            table = describe(self.words[:size])
-        elif new_words := self.words[len(table) : size]:
-            table = np.concatenate([table, describe(new_words)])
-        self._tables[key] = table
-        return table
+        if (table := self._tables.get(key)) is None:
+            table = self._tables[key] = Growing(describe(self.words[:size]))
+        elif new_words := self.words[len(table.rows) : size]:
+            table.extend(describe(new_words))
+        return table.rows
+
+    def first(self, count: int) -> "Lexicon":
+        """Another lexicon, with only this many of the words."""
+        shorter = Lexicon(self._source)
+        shorter.words = self.words[:count]
+        shorter._tables = {key: Growing(table.rows[:count].copy()) for key, table in self._tables.items()}
+        return shorter

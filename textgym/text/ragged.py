@@ -67,6 +67,8 @@ class Ragged:
 
     def take(self, indices: Array) -> "Ragged":
         """The chosen sequences, in the order given."""
+        if indices.min(initial=0) < 0:
+            raise IndexError("Sequences are numbered from 0.")
         offsets = offsets_of(self.offsets[indices + 1] - self.offsets[indices])
         return Ragged(_gathered(self.values, self.offsets[indices], offsets), offsets)
 

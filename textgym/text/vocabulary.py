@@ -11,6 +11,7 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.errors import InputError
+from textgym.limits import MAX_VOCABULARY
 from textgym.text.tokenizing import split_chunk
 from textgym.text.writing import Writer
 
@@ -40,6 +41,8 @@ class Vocabulary:
         slot_name: str = "copy",
     ) -> None:
         self.words = list(words)
+        if len(self.words) > MAX_VOCABULARY:
+            raise InputError(f"A vocabulary may hold at most {MAX_VOCABULARY:,} words. Set vocab_size or min_count.")
         self.words += [special for special in (EOS, UNK) if special not in self.words]
         self.first_copy_id = len(self.words)
         self.words += [f"<{slot_name}:{slot}>" for slot in range(copy_slots)]
@@ -114,6 +117,10 @@ class Vocabulary:
     def ids_saying(self, words: Iterable[str]) -> list[int]:
         """The actions that say any of these words."""
         return [self.ids[word] for word in words if word in self.ids]
+
+    def endings(self, stop_words: Iterable[str]) -> list[int]:
+        """The actions that end an episode, the end token last."""
+        return [*self.ids_saying(stop_words), self.eos_id]
 
     def show(self, words: Sequence[str]) -> tuple[list[int], list[str]]:
         """A prompt's ids as an env shows them, and the unknown words that took copy slots."""

@@ -7,20 +7,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from textgym.compiled import Array, kernel
+from textgym.text.growing import Growing
 from textgym.text.interning import code_points, text_of
 from textgym.text.ragged import Ragged, offsets_of
 
-_JOINS_LEFT, _JOINS_RIGHT, _QUOTE = 1, 2, 4
+_JOINS_LEFT, _JOINS_RIGHT, _QUOTE, _COLON, _HOUR, _MINUTE = 1, 2, 4, 8, 16, 32
 _SPACE, _NEWLINE = ord(" "), ord("\n")
 _CLOSING = re.compile(r"[.!?]+|[,;:%)\]}”’»…。，、！？]|'[^\W\d]+|n't")
 _OPENING = re.compile(r"[(\[{“‘„«¿¡$£#]")
+_HOURS, _MINUTES = re.compile(r"[0-5]?\d"), re.compile(r"[0-5]\d([AaPp][Mm])?")
 _MOSES_ESCAPE = re.compile(r"&(amp|apos|quot|lt|gt|#91|#93|#124);")
 
 
 def _as_written(word: str) -> tuple[str, int]:
     """A token's ordinary spelling, and which neighbours it touches."""
     if word.isalnum():
-        return word, 0
+        return word, _HOUR * bool(_HOURS.fullmatch(word)) | _MINUTE * bool(
+            _MINUTES.fullmatch(word)
+        ) if word < "A" else 0
+    if word == ":":
+        return word, _JOINS_LEFT | _COLON
     if word in ("@-@", "@,@", "@.@"):
         return word[1], _JOINS_LEFT | _JOINS_RIGHT
     word = _MOSES_ESCAPE.sub(lambda escape: html.unescape(escape[0]), word)
@@ -41,12 +47,13 @@ class Writer:
 
     def __init__(self, words: Sequence[str], readable: bool) -> None:
         self._words, self._readable = words, readable
-        self._spellings, self._joins = _spell([]), np.zeros(0, np.uint8)
+        self._spellings = none = _spell([])
+        self._codes, self._offsets, self._joins = map(Growing, (none.values, none.offsets, np.zeros(0, np.uint8)))
 
     def write(self, ids: Array, lengths: Array, chosen: Array) -> list[str]:
         """The text of each chosen row: `ids` is (B, T), `lengths` and the mask `chosen` are (B,)."""
         spellings = self.spellings()
-        codes = _write(ids, lengths, chosen, spellings.values, spellings.offsets, self._joins)
+        codes = _write(ids, lengths, chosen, spellings.values, spellings.offsets, self._joins.rows)
         return text_of(codes).split("\n")[:-1]
 
     def write_one(self, ids: Array | Sequence[int]) -> str:
@@ -54,16 +61,19 @@ class Writer:
         return self.write(row, np.array([len(ids)], np.int32), np.ones(1, bool))[0]
 
     def spellings(self) -> Ragged:
-        if len(self._joins) < len(self._words):
-            self._learn(self._words[len(self._joins) :])
+        if (learned := len(self._joins.rows)) < len(self._words):
+            self._learn(self._words[learned:])
         return self._spellings
 
     def _learn(self, words: Sequence[str]) -> None:
         joins = np.zeros(len(words), np.uint8)
         if self._readable:
             words, joins[:] = zip(*map(_as_written, words), strict=True)
-        self._spellings = Ragged.join([self._spellings, _spell(words)])
-        self._joins = np.concatenate([self._joins, joins])
+        spelled = _spell(words)
+        self._offsets.extend(spelled.offsets[1:] + len(self._codes.rows))
+        self._codes.extend(spelled.values)
+        self._joins.extend(joins)
+        self._spellings = Ragged(self._codes.rows, self._offsets.rows)
 
 
 @kernel
@@ -78,18 +88,18 @@ def _write(ids: Array, lengths: Array, chosen: Array, codes: Array, offsets: Arr
     for row in range(len(ids)):
         if not chosen[row]:
             continue
-        touching, quoted = True, False
+        touching, quoted, last, in_time = True, False, 0, False
         for word in ids[row, : lengths[row]]:
             join = joins[word]
             if join == _QUOTE:
                 join, quoted = _JOINS_LEFT if quoted else _JOINS_RIGHT, not quoted
-            if not touching and not join & _JOINS_LEFT:
+            if not (touching or join & _JOINS_LEFT or (in_time and join & _MINUTE)):
                 text[at] = _SPACE
                 at += 1
             for place in range(offsets[word], offsets[word + 1]):
                 text[at] = codes[place]
                 at += 1
-            touching = (join & _JOINS_RIGHT) != 0
+            touching, in_time, last = (join & _JOINS_RIGHT) != 0, (join & _COLON) != 0 and (last & _HOUR) != 0, join
         text[at] = _NEWLINE
         at += 1
     return text[:at]

@@ -12,13 +12,14 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from textgym.errors import InputError
+from textgym.rewards.user_code import IMPORTED, import_extensions
 
 
 def start(work: Callable[..., None], *arguments: Any, niceness: int) -> tuple[BaseProcess, Connection]:
     """Run `work(connection, *arguments)` in a new process, and give the connection's other end."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_in_child, args=(niceness, work, theirs, *arguments), daemon=True)
+    process = context.Process(target=_in_child, args=(niceness, IMPORTED, work, theirs, *arguments), daemon=True)
     process.start()
     theirs.close()
     return process, ours
@@ -64,12 +65,13 @@ class Lane:
             self._process.kill()
 
 
-def _in_child(niceness: int, work: Callable[..., None], *arguments: Any) -> None:
+def _in_child(niceness: int, imported: list[str], work: Callable[..., None], *arguments: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then closes the connection
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # read when torch is imported; threads that share a core stall
     warnings.simplefilter("ignore", UserWarning)
     if hasattr(os, "nice"):
         os.nice(niceness)
+    import_extensions(imported)
     with contextlib.suppress(EOFError, ConnectionError):
         work(*arguments)
 

@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from textgym.data.run_files import new_run_path
+from textgym.data.run_files import claimed, new_run_paths
 from textgym.lab.web import lanes
 from textgym.lab.web.answers import lab_of
 from textgym.lab.web.catalog import Choice
@@ -47,13 +47,14 @@ class Training:
 
 def _train(connection: Connection, choice: Choice) -> None:
     try:
-        ending = {"ended": _run(connection, choice)}
+        with claimed(new_run_paths("lab")) as folder:
+            ending = {"ended": _run(connection, choice, folder)}
     except Exception as error:
         ending = {"ended": "failed", "error": lanes.message_of(error)}
     connection.send(ending)
 
 
-def _run(connection: Connection, choice: Choice) -> str:
+def _run(connection: Connection, choice: Choice, folder: Path) -> str:
     from textgym.agents.recipes import Recipe
     from textgym.agents.runs import Run
 
@@ -72,7 +73,6 @@ def _run(connection: Connection, choice: Choice) -> str:
         return not connection.poll()
 
     reward, lab = checked_reward(choice), lab_of(choice.design)
-    folder: Path = new_run_path("lab")
     run = Run.start(Recipe(name="lab", **choice.design.recipe()), folder)
     tell({"folder": str(folder)})
     measure(samples=_QUICK_SAMPLES)
