@@ -50,9 +50,9 @@ class EnvBatch:
 
     @cached_property
     def sampled(self) -> Episodes:
-        self.task.tape.rewind()
-        sample = functools.partial(self.stepper.sample, tape=self.task.tape)
-        return play(self.task.envs, self.stepper, self.examples, sample, self.prompts)
+        (tape := self.task.tape).rewind()
+        stepper = self.stepper.recording(tape)
+        return play(self.task.envs, stepper, self.examples, functools.partial(stepper.sample, tape=tape), self.prompts)
 
     @cached_property
     def greedy(self) -> Episodes:
@@ -61,9 +61,11 @@ class EnvBatch:
     @cached_property
     def reading(self) -> Reading:
         """Of the sampled words."""
-        prompts = self.sampled.prompts if self._is_first_pass else self.shown_prompts()  # which holds no old encoding
+        sampled = self.sampled
         vars(self).pop("stepper", None)  # its copy of the weights would add to the peak of memory
-        return self.policy.read(prompts, self.sampled.completions)
+        if self._is_first_pass:
+            return self.policy.recall(sampled.prompts, sampled.completions, self.task.tape)
+        return self.policy.read(self.shown_prompts(), sampled.completions)  # prompts that hold no old encoding
 
     @cached_property
     def log_probs(self) -> Tensor:

@@ -87,6 +87,15 @@ def test_a_study_shares_pretraining_and_continues_to_the_same_table(cli, tmp_pat
     )
 
 
+def test_a_changed_data_file_is_not_mixed_with_older_runs(cli, tmp_path):
+    command = "compare", "ppo", "env=Reverse-v0", "data=a.txt", "reward=long", "policy={width: 4}", "updates=1"
+    for text, status in (("one two", 0), ("one two", 0), ("one three", 2)):
+        (tmp_path / "a.txt").write_text(text)
+        result = cli(*command, "--seeds", 1, "--split", "train")
+        assert result.returncode == status
+    assert "a.txt has changed" in result.stderr
+
+
 def test_an_objectives_temperature_leaves_the_decoding_alone():
     study = Study(methods={"plain": {"recipe": "raml"}, "cold": {"recipe": "raml", "temperature": 0.1}})
     assert len(plan(study, Path())[0]) == study.seeds

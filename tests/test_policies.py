@@ -5,13 +5,16 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.nn import functional
 
 from textgym import InputError
-from textgym.agents import LstmConfig, LstmPolicy, load_policy
+from textgym.agents import LstmConfig, LstmPolicy, Reinforce, load_policy
 from textgym.agents.decoding import Decoding, reshaped
 from textgym.agents.policies.linear import chosen_log_probs
 from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.word_chooser import draw
 from textgym.agents.task import TrainingConfig
 from textgym.agents.text_task import TextTask
 from textgym.data.saved_policies import policy_path
@@ -143,3 +146,28 @@ def test_the_priors_perplexity_and_size(corpus):
     assert [len(task.streams[split]) for split in ("train", "valid", "test")] == [2_088_628, 217_646, 245_569]
     assert task.perplexity(prior, "test") < 100.3
     assert policy_path("wikitext2").stat().st_size < 16e6
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.05)])
+@pytest.mark.parametrize("layers", [1, 3])
+def test_gradients_from_a_rollouts_activations_are_autograds(layers, precision, tolerance):
+    agent = Reinforce(
+        "textgym/Reverse-v0", {"width": 12, "layers": layers, "cutoffs": [4, 8]}, batch_size=70, device="cpu"
+    )
+    policy, batch = agent.policy, agent.task.batch(agent.policy, 0)
+    with torch.autocast("cpu", enabled=precision == "bfloat16"):
+        recalled = batch.log_probs
+    read, factors = policy.log_probs(batch.sampled.prompts, batch.sampled.completions), torch.randn(recalled.shape)
+    torch.testing.assert_close(recalled, read, atol=tolerance, rtol=0)
+    ours, theirs = (torch.autograd.grad((each * factors).sum(), list(policy.parameters())) for each in (recalled, read))
+    for own, other in zip(ours, theirs, strict=True):
+        assert (own - other).norm() <= tolerance * other.norm()
+
+
+@given(st.lists(st.sampled_from([0, 0, 0, 1e-9, 0.3, 5]), min_size=1, max_size=40).filter(any), st.integers(1, 20))
+def test_a_draw_is_the_inverse_of_the_cumulative_distribution(weights, copies):
+    probs = torch.tensor(weights * copies).float().expand(50, -1)
+    drawn = draw(probs, torch.Generator().manual_seed(0))
+    shares = torch.empty(50, 1).uniform_(1e-30, 1, generator=torch.Generator().manual_seed(0))
+    cumulative = probs.double().cumsum(1)
+    assert drawn.tolist() == torch.searchsorted(cumulative, shares * cumulative[:, -1:])[:, 0].tolist()

@@ -188,3 +188,8 @@ def test_sums_signatures_and_repeated_names():
     assert reward == parse_reward(listed) == parse_reward(reward.to_config())
     assert reward.keys == ("validity", "bleu", "bleu_2")
     assert str(reward).endswith("+ -3 * bleu(pay=final, order=2, smooth=exp, effective_order=True)")
+
+
+def test_short_pays_for_a_stop_that_closing_marks_follow_where_actions_are_pieces():
+    env = gym.make("textgym/Reverse-v0", data=["a"], characters=True, reward="short", tokenized=False)
+    assert say(env, [*'ab.")', "<eos>"])[0].sum() == pytest.approx(0.9)

@@ -132,7 +132,7 @@ class AttentiveStepper(WordStepper):
 
     def advance(self, state: State, ids: Tensor) -> State:
         progress, memory = self.parts(state)
-        gates = self._word_gates(self._policy.embed(ids))
+        gates = self._word_gates(INPUT_GAIN * self.words.embed(ids))
         return (*self._step(gates, progress, _looking(self._scorer, memory)), *memory)
 
     def coverage(self, state: State) -> Tensor:

@@ -52,6 +52,10 @@ class Stepper(ABC):
     def most_likely(self, state: State) -> Tensor:
         return self.log_probs(state).argmax(1)
 
+    def recording(self, tape: Tape) -> "Stepper":
+        """For one rollout of samples: a stepper that may leave on the tape what `Policy.recall` can use."""
+        return self
+
     def copy_only(self, selector: Callable[[Padded], Tensor], threshold: float) -> None:
         """From now on, copy only the prompt's words whose logit from the selector has a probability above this."""
         raise InputError("Content selection needs a policy that copies.")
@@ -106,7 +110,7 @@ class WordReading(Reading):
     def log_probs(self, tape: Tape | None = None) -> Tensor:
         if not tape:
             return self.words.log_probs_of(self.features, self.completions.flat)
-        drawn = self.completions.mask.nonzero()[:, 1].argsort(stable=True)  # step after step, as the tape has them
+        drawn = self.completions.by_step  # as the tape has them
         features, ids = self.features.index_select(0, drawn), self.completions.flat[drawn]
         return self.words.log_probs_of(features, ids, tape)[drawn.argsort()]
 
@@ -191,6 +195,10 @@ class Policy(nn.Module, ABC):
     @abstractmethod
     def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
         """Teacher forcing."""
+
+    def recall(self, prompts: Padded, completions: Padded, tape: Tape) -> Reading:
+        """`read`, for completions that were sampled onto the tape with the present weights."""
+        return self.read(prompts, completions)
 
     def encoded(self, prompts: Prompts) -> Prompts:
         """The prompts with any work on them done, for several passes with the present weights and no dropout."""

@@ -33,6 +33,14 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return torch.unflatten(product, 0, inputs.shape[:-1])
 
 
+def weight_gradient(errors: Tensor, inputs: Tensor) -> Tensor:
+    """`errors.T @ inputs`, in the errors' type: (N, O) and (N, I) to (O, I)."""
+    inputs = inputs.to(errors.dtype)
+    if errors.dtype != torch.float32 or inputs.shape[1] >= errors.shape[1]:
+        return linear(errors.T, inputs.T)
+    return linear(inputs.T, errors.T).T  # oneDNN copies only the first factor, so let that be the narrow one
+
+
 def small_linear(inputs: Tensor, weight: Tensor) -> Tensor:
     """For a few rows, whose number varies: a narrower type would save less than compiling for each shape costs."""
     if not torch.is_autocast_enabled("cpu"):
@@ -81,12 +89,7 @@ class _OneDnnLinear(torch.autograd.Function):
     def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, ...]:
         (inputs, weight), (of_inputs, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
         by_row = _onednn_linear(errors, weight.T, None) if of_inputs else None
-        if not of_weight:
-            by_weight = None
-        elif inputs.shape[1] < errors.shape[1]:  # only the first factor is copied, so let it be the narrow one
-            by_weight = _onednn_linear(inputs.T, errors.T, None).T
-        else:
-            by_weight = _onednn_linear(errors.T, inputs.T, None)
+        by_weight = weight_gradient(errors, inputs) if of_weight else None
         return by_row, by_weight, errors.sum(0) if of_bias else None
 
 
@@ -94,8 +97,7 @@ class FrozenLinear:
     """A product with weights that stay the same for many calls, and so are laid out for it once."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self._result_type, device = weight.dtype, weight.device.type
-        self._type = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+        self._result_type, self._type = weight.dtype, product_type(weight)
         self._weight = weight.detach().to(self._type).contiguous()
         self._bias = None if bias is None else bias.detach().to(self._type)
         self._product: Callable[[Tensor, Tensor, Tensor | None], Tensor] = functional.linear
@@ -110,6 +112,12 @@ class FrozenLinear:
         return self._product(inputs.to(self._type), self._weight, self._bias).to(self._result_type)
 
 
+def product_type(weight: Tensor) -> torch.dtype:
+    """That in which products with it are worked out here."""
+    device = weight.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 itself."""
     return bool(torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported())
@@ -119,7 +127,7 @@ def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
     rows = inputs.shape[0]
     if not (weight.is_mkldnn or weight.is_contiguous() or weight.T.is_contiguous()):
         weight = weight.contiguous()  # oneDNN is a hundred times slower on a slice
-    padded = _with_rows(inputs, rounded_up(rows)) if rows > _SMALL else inputs
+    padded = with_rows(inputs, rounded_up(rows)) if rows > _SMALL else inputs
     product: Tensor = torch.ops.mkldnn._linear_pointwise.default(padded, weight, bias, "none", [], "")
     return product if padded is inputs else product[:rows]
 
@@ -132,12 +140,12 @@ def chosen_log_probs(
     `probs` is that softmax, if it is already known; it is overwritten.
     """
     rows = rounded_up(len(chosen))  # the backward pass sums over them, so they are padded for it too
-    arguments = _with_rows(features, rows), weight, bias, _with_rows(chosen, rows), probs
+    arguments = with_rows(features, rows), weight, bias, with_rows(chosen, rows), probs
     log_probs: Tensor = _ChosenLogProbs.apply(*arguments)  # type: ignore[no-untyped-call]
     return log_probs[: len(chosen)]
 
 
-def _with_rows(tensor: Tensor, rows: int) -> Tensor:
+def with_rows(tensor: Tensor, rows: int) -> Tensor:
     missing = rows - tensor.shape[0]
     return torch.cat([tensor, tensor.new_zeros(missing, *tensor.shape[1:])]) if missing else tensor
 
@@ -156,17 +164,16 @@ class _ChosenLogProbs(torch.autograd.Function):
         chosen_values = probs.gather(1, chosen[:, None])[:, 0].to(weight.dtype).clamp_min_(1e-38).log_()
         error = probs  # d(-log p(chosen)) / d logits = p - onehot(chosen)
         error[torch.arange(len(chosen), device=chosen.device), chosen] -= 1
-        ctx.save_for_backward(features, weight, error)
+        ctx.save_for_backward(features, weight, error.to(product_type(weight)))
         return chosen_values
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         features, weight, error = ctx.saved_tensors
         factor = -upstream[:, None]  # applied on the narrow side of each product
-        scaled = torch.cat([features * factor, factor], 1).to(error.dtype)  # (N, H + 1)
-        by_column = linear(scaled.T, error.T).to(weight.dtype)  # (H + 1, V)
+        by_column = weight_gradient(error, torch.cat([features * factor, factor], 1)).to(weight.dtype)  # (V, H + 1)
         by_row = linear(error, weight.T.to(error.dtype)) * factor  # (N, H)
-        return by_row.to(features.dtype), by_column[:-1].T, by_column[-1], None, None
+        return by_row.to(features.dtype), by_column[:, :-1], by_column[:, -1], None, None
 
 
 def log_softmax_at(logits: Tensor, chosen: Tensor) -> Tensor:

@@ -18,7 +18,9 @@ from textgym.agents.policies.base import (
     locked_dropout,
 )
 from textgym.agents.policies.linear import FrozenLinear, rounded_up
+from textgym.agents.policies.lstm_trace import Activations, LstmTrace
 from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
@@ -71,6 +73,13 @@ class LstmPolicy(Policy):
         outputs, places = self._run_ragged(ids, prompts.lengths + completions.lengths - 1, dropout)
         return WordReading(completions, outputs.index_select(0, places[rows, steps - 1]), self.words)
 
+    def recall(self, prompts: Padded, completions: Padded, tape: Tape) -> Reading:
+        if not isinstance(trace := tape.trace, LstmTrace):
+            return self.read(prompts, completions)
+        features = trace.features(self.words.embed(torch.cat(trace.ids)), list(self.layers.parameters()))
+        nodes = torch.cat(trace.drawn_at)[completions.by_step.argsort()]
+        return WordReading(completions, features.index_select(0, nodes), self.words)
+
     def run(self, vectors: Tensor, state: State, *, dropout: bool = False) -> tuple[Tensor, State]:
         """Read (T, B, H) word vectors from a state; give each step's features and the last state."""
         advanced: State = ()
@@ -108,7 +117,7 @@ class _LstmStepper(WordStepper):
     @torch.no_grad()
     def __init__(self, policy: LstmPolicy) -> None:
         super().__init__(policy.words)
-        self._policy, self._embed, self._layers = policy, policy.words.embed, []
+        self._policy, self._layers = policy, []
         for layer in policy.layers:
             input_weight, hidden_weight, input_bias, hidden_bias = layer.parameters()
             # tanh(x) = 2 * sigmoid(2 * x) - 1, so with the candidate's rows doubled one sigmoid serves all gates.
@@ -116,8 +125,14 @@ class _LstmStepper(WordStepper):
             weight = torch.cat([input_weight, hidden_weight], 1).mul_(scale[:, None])
             self._layers.append(FrozenLinear(weight, (input_bias + hidden_bias) * scale))
 
+    def recording(self, tape: Tape) -> Stepper:
+        return _TracingStepper(self, tape) if self.device.type == "cpu" else self
+
+    def blank_state(self, rows: int) -> State:
+        return self._policy.blank_state(rows)
+
     def begin(self, prompts: Padded) -> State:
-        prompts, state = self._policy.framed(prompts), self._policy.blank_state(len(prompts))
+        prompts, state = self._policy.framed(prompts), self.blank_state(len(prompts))
         shortest = int(prompts.lengths.min())
         for step, (ids, reading) in enumerate(zip(prompts.ids.T, prompts.mask.T, strict=True)):
             if step < shortest:
@@ -128,11 +143,35 @@ class _LstmStepper(WordStepper):
         return state
 
     def advance(self, state: State, ids: Tensor) -> State:
-        inputs = self._embed(ids)
+        return self._step(state, ids)[0]
+
+    def _step(self, state: State, ids: Tensor) -> tuple[State, list[Activations]]:
+        below, layers = self.words.embed(ids), []
         advanced: State = ()
-        for gates_of, hidden, cell in zip(self._layers, state[-2::-2], state[::-2], strict=True):
-            admit, keep, candidate, reveal = gates_of(torch.cat([inputs, hidden], 1)).sigmoid_().chunk(4, 1)
-            cell = (keep * cell).addcmul_(admit, candidate, value=2).sub_(admit)
-            inputs = cell.tanh().mul_(reveal)
-            advanced = (inputs, cell, *advanced)
-        return advanced
+        for gates_of, hidden, last_cell in zip(self._layers, state[-2::-2], state[::-2], strict=True):
+            gates = gates_of(inputs := torch.cat([below, hidden], 1)).sigmoid_()
+            admit, keep, candidate, reveal = gates.chunk(4, 1)
+            cell = (keep * last_cell).addcmul_(admit, candidate, value=2).sub_(admit)
+            below = (squashed := cell.tanh()) * reveal
+            advanced = (below, cell, *advanced)
+            layers.append(Activations(inputs, gates, last_cell, squashed))
+        return advanced, layers
+
+
+class _TracingStepper(_LstmStepper):
+    """Its state ends in each row's newest node of the trace."""
+
+    def __init__(self, plain: _LstmStepper, tape: Tape) -> None:
+        vars(self).update(vars(plain))
+        tape.trace = self._trace = LstmTrace()
+
+    def blank_state(self, rows: int) -> State:
+        return *super().blank_state(rows), torch.full((rows,), -1)
+
+    def advance(self, state: State, ids: Tensor) -> State:
+        advanced, layers = self._step(state[:-1], ids)
+        return *advanced, self._trace.add(ids, state[-1], layers, advanced[0])
+
+    def sample(self, state: State, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
+        self._trace.drawn_at.append(state[-1])
+        return super().sample(state, generator, tape)

@@ -42,6 +42,11 @@ class Padded:
         """The N real ids, row after row."""
         return self.ids[self.mask]
 
+    @cached_property
+    def by_step(self) -> Tensor:
+        """The places in `flat` of each row's first id, then of each one's second, and so on."""
+        return self.mask.nonzero()[:, 1].argsort(stable=True)
+
     def spread(self, values: Tensor) -> Tensor:
         """A value for each real id, (N, ...), laid out as (B, T, ...) with zeros for padding."""
         return values.new_zeros(*self.ids.shape, *values.shape[1:]).index_put((self.mask,), values)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.linear import FrozenLinear, linear
+from textgym.agents.policies.linear import FrozenLinear, product_type, weight_gradient
 
 Product = Callable[[Tensor], Tensor]
 
@@ -53,9 +53,7 @@ class _Use(torch.autograd.Function):
 class _SumOfUses(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, uses: Any) -> Tensor:
-        device = matrix.device.type
-        ctx.uses, ctx.by_prompt = uses, matrix.dim() == 3
-        ctx.type = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else matrix.dtype
+        ctx.uses, ctx.by_prompt, ctx.type = uses, matrix.dim() == 3, product_type(matrix)
         return matrix.new_zeros(())
 
     @staticmethod
@@ -64,4 +62,4 @@ class _SumOfUses(torch.autograd.Function):
         ctx.uses.clear()
         if ctx.by_prompt:
             return errors.mT @ inputs, None
-        return linear(errors.flatten(0, 1).to(ctx.type).T, inputs.flatten(0, 1).to(ctx.type).T).to(inputs.dtype), None
+        return weight_gradient(errors.flatten(0, 1).to(ctx.type), inputs.flatten(0, 1)).to(inputs.dtype), None

@@ -15,6 +15,8 @@ class Tape:
     def __init__(self) -> None:
         self._buffers: dict[int, Tensor] = {}
         self._counts: dict[int, int] = {}
+        self.trace: object = None
+        """Whatever else a policy keeps of the rollout."""
 
     def __bool__(self) -> bool:
         """Whether any draw is on it."""
@@ -22,6 +24,7 @@ class Tape:
 
     def rewind(self) -> None:
         self._counts.clear()
+        self.trace = None
 
     def softmax(self, band: int, logits: Tensor) -> Tensor:
         """The logits' distributions, which are also kept."""

@@ -1,11 +1,15 @@
 """The word layer's softmax, frozen for decoding."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from textgym.agents.policies.linear import FrozenLinear, small_linear
 from textgym.agents.policies.tape import Tape
 from textgym.agents.policies.word_layer import WordLayer, join_bands
+from textgym.compiled import Array, inlined_sum, kernel
+
+_BLOCK = 256
 
 
 class WordChooser:
@@ -17,6 +21,21 @@ class WordChooser:
         gates = range(layer.head_size, layer.head_size + len(tails))
         starts = (start for start, _ in layer.tails)
         self._tails = list(zip(gates, starts, layer.projections, tails, strict=True))
+        self._layer, self._arrays = layer, []
+        if layer.tables[0].is_cpu:
+            weights = zip(layer.tails, list(layer.tables)[1:], layer.projections, strict=True)
+            self._arrays = [(start, *(part.numpy(force=True) for part in parts)) for (start, _), *parts in weights]
+        self._head_vectors = layer.tables[0].detach()
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """The layer's, in a few calls: for one step's words, calls cost more than arithmetic."""
+        if not self._arrays:
+            return self._layer.embed(ids)
+        vectors = self._head_vectors.index_select(0, ids.clamp_max(self._head_size - 1))
+        words, filled = ids.contiguous().numpy(), vectors.numpy()
+        for tail in self._arrays:
+            _fill_tail(words, *tail, filled)
+        return vectors
 
     def log_probs(self, features: Tensor) -> Tensor:
         """The whole distribution, (B, V)."""
@@ -53,7 +72,48 @@ class WordChooser:
 
 def draw(probs: Tensor, generator: torch.Generator | None) -> Tensor:
     """One column for each row, by inverse CDF: far faster on wide rows than `torch.multinomial`."""
-    cumulative = probs.cumsum(1)
     # Above 0, so that a column of probability 0 is never the first to reach it.
-    uniform = probs.new_empty(probs.shape[0], 1).uniform_(1e-30, 1, generator=generator)
+    uniform = torch.empty(len(probs), 1, device=probs.device).uniform_(1e-30, 1, generator=generator)
+    if probs.is_cpu:
+        return torch.from_numpy(_reaching(probs.float().contiguous().numpy(force=True), uniform.numpy()))
+    cumulative = probs.float().cumsum(1)
     return torch.searchsorted(cumulative, uniform.mul_(cumulative[:, -1:])).squeeze(1)
+
+
+@inlined_sum
+def _total(values: Array) -> float:
+    total = np.float32(0)
+    for at in range(len(values)):
+        total += values[at]
+    return float(total)
+
+
+@kernel
+def _reaching(probs: Array, shares: Array) -> Array:
+    """The column at which each row reaches this share of its sum: first its block, then its place in that."""
+    columns, blocks = np.zeros(len(probs), np.int64), np.empty(-(-probs.shape[1] // _BLOCK))
+    for row in range(len(probs)):
+        values, left, start = probs[row], 0.0, 0
+        for block in range(len(blocks)):
+            blocks[block] = _total(values[block * _BLOCK : (block + 1) * _BLOCK])
+            left += shares[row, 0] * blocks[block]
+        while start + _BLOCK < len(values) and blocks[start // _BLOCK] < left:
+            left, start = left - blocks[start // _BLOCK], start + _BLOCK
+        while start < len(values) - 1 and values[start] < left:
+            left, start = left - values[start], start + 1
+        while start and values[start] == 0:  # rounding has carried it past the last word that can be said
+            start -= 1
+        columns[row] = start
+    return columns
+
+
+@kernel
+def _fill_tail(ids: Array, start: int, table: Array, projection: Array, vectors: Array) -> None:
+    """Give the ids that lie in one tail their vectors."""
+    for row, word in enumerate(ids):
+        if start <= word < start + len(table):
+            vector = vectors[row]
+            vector[:] = 0
+            for axis, amount in enumerate(table[word - start]):
+                for at in range(len(vector)):
+                    vector[at] += amount * projection[axis, at]

@@ -1,0 +1,22 @@
+"""An objective in one file: textgym --import examples/new_objective.py train 'objectives={best_of_n: }'"""
+
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from textgym.agents.env_batch import EnvBatch
+from textgym.agents.objectives import Objective
+
+
+class BestOfN(Objective):
+    """The likelihood of the best of each prompt's samples."""
+
+    name: ClassVar[str] = "best_of_n"
+
+    def fewest_samples_per_prompt(self) -> int:
+        return 2
+
+    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
+        returns = (batch.sampled.rewards + batch.bonuses).sum(1).view(-1, batch.samples_per_prompt)  # (prompts, N)
+        log_probs = batch.log_probs.sum(1).view_as(returns)
+        return -log_probs.gather(1, returns.argmax(1, keepdim=True)).mean()
