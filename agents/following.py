@@ -50,6 +50,10 @@ class Follower:
 
     @torch.no_grad()
     def advance(self, rows: Array, ids: Array) -> None:
+        """The rows' numbers ascend."""
+        if len(rows) == len(self.state[0]):
+            self.state = self.stepper.advance(self.state, self._tensor(ids))
+            return
         index = self._tensor(rows)
         self._put(rows, self.stepper.advance(tuple(part[index] for part in self.state), self._tensor(ids)))
 
@@ -57,6 +61,17 @@ class Follower:
     def log_probs_of(self, rows: Array, ids: Array) -> Array:
         """Of these words coming next."""
         return self.policy.words.log_probs_of(self.state[0][self._tensor(rows)], self._tensor(ids)).numpy(force=True)
+
+    @torch.no_grad()
+    def hear(self, rows: Array, ids: Array, counts: Array) -> Array:
+        """Advance each row by its first `counts` of (rows, T) ids, and give their log-probabilities, with 0 beyond."""
+        is_word, features = np.arange(ids.shape[1])[:, None] < counts, []  # (T, rows)
+        for going, words in zip(is_word, ids.T, strict=True):
+            features.append(self.state[0][self._tensor(rows[going])])
+            self.advance(rows[going], words[going])
+        log_probs, heard = np.zeros(is_word.shape), self._tensor(ids.T[is_word])
+        log_probs[is_word] = self.policy.words.log_probs_of(torch.cat(features), heard).numpy(force=True)
+        return log_probs.T
 
     def _put(self, rows: Array, state: State) -> None:
         index = self._tensor(rows)

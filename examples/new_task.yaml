@@ -1,4 +1,4 @@
-# A task in one file: textgym train env=examples/new_task.yaml 'policy={width: 32}' lr=0.01 kl=0 updates=100
+# A task in one file: textgym train env=examples/new_task.yaml 'policy={name: seq2seq, width: 32}' lr=0.01 kl=0
 description: Say the opposite.
 data:
   - {prompt: very hot, references: very cold}

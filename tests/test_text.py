@@ -23,8 +23,16 @@ def test_interning_splits_as_python_does(texts):
     assert len(set(words)) == len(words)
 
 
-def test_words_whose_keys_collide_stay_apart():
-    words = ["a" + chr(200 + 129), "b" + chr(200), "\0a", "a"]
+@given(st.lists(st.lists(st.integers(0, 5000), max_size=4), max_size=5))
+def test_interning_words_and_gaps_of_any_length(sizes):
+    texts = ["".join(("x" * (size % 300) + " " * (size // 40)) * (size % 50) for size in text) for text in sizes]
+    interned = intern(texts)
+    words = interned.words()
+    assert [[words[word] for word in interned.texts[index]] for index in range(len(texts))] == [*map(str.split, texts)]
+
+
+def test_words_that_nearly_agree_stay_apart():
+    words = ["\0a", "a", "a\0", *("a" * size + last for size in (6, 7, 8, 14, 15, 16, 17, 40) for last in "bé")]
     assert intern([" ".join(words * 2)]).words() == words
 
 

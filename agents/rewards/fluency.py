@@ -18,6 +18,8 @@ from textgym.rewards.word_sums import running_totals
 from textgym.settings import NAMES_A_FILE
 from textgym.text.vocabulary import UNK
 
+_WORDS_AT_ONCE = 2048
+
 
 def _found_from_anywhere(prior: str) -> str:
     return prior if prior == BUILT_IN else str(policy_path(prior).resolve())
@@ -53,11 +55,16 @@ class Fluency(Term):
             follower.begin(new, prompts.padded(0), prompts.lengths)
             read[new] = 0
             while len(rows := np.flatnonzero(due & (read < batch.lengths))):
-                words = batch.words[rows, read[rows]]
-                gains = follower.log_probs_of(rows, ids[words]) - costs[words]
-                totals[rows, read[rows] + 1] = totals[rows, read[rows]] + gains
-                follower.advance(rows, ids[words])
-                read[rows] += 1
+                counts = np.minimum(batch.lengths[rows] - read[rows], max(1, _WORDS_AT_ONCE // len(rows)))
+                steps = np.arange(counts.max())
+                is_new, places = (
+                    steps < counts[:, None],
+                    np.minimum(read[rows, None] + steps, batch.lengths[rows, None] - 1),
+                )
+                words = batch.words[rows[:, None], places]
+                gains = (follower.hear(rows, ids[words], counts) - costs[words]) * is_new
+                totals[rows[:, None], places + 1] = totals[rows, read[rows], None] + gains.cumsum(1)
+                read[rows] += counts
             scores[due] = totals[due, read[due]]
 
             ended = np.flatnonzero(due & (batch.endings == END_TOKEN))

@@ -77,7 +77,7 @@ class _ChrfScorer:
         characters = np.zeros((len(self._lengths), width), np.int32)
         characters[:, : self._characters.shape[1]] = self._characters
         self._characters = characters
-        self._matcher = Matcher(self._index, characters, self._lengths, self._batch.example)
+        self._matcher = Matcher(self._index, characters, self._lengths, self._batch)
 
 
 @kernel

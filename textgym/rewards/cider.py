@@ -41,7 +41,7 @@ class Cider(Term):
         index, reference_norms = examples.derived(("cider", with_end), lambda: _prepare(examples, with_end))
         rows, width = batch.words.shape
         symbols, lengths = np.zeros((rows, width + 1), np.int32), np.zeros(rows, np.int32)
-        matcher, shape = Matcher(index, symbols, lengths, batch.example), (rows, width + 2, _ORDER)
+        matcher, shape = Matcher(index, symbols, lengths, batch), (rows, width + 2, _ORDER)
         weights, norms = np.empty(shape), np.empty(shape)
         state = np.empty(shape, np.int64), weights, norms
         references = index.references.values, batch.example, index.groups, index.references.offsets, reference_norms

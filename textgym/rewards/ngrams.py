@@ -53,8 +53,12 @@ class ReferenceIndex:
 class Matcher:
     """Keeps `matches[b, r, n - 1]`: how many of row b's n-grams reference r has, each at most as often as it does."""
 
-    def __init__(self, index: ReferenceIndex, symbols: Array, lengths: Array, example: Array) -> None:
-        rows, width = symbols.shape
+    def __init__(self, index: ReferenceIndex, symbols: Array, lengths: Array, batch: Batch) -> None:
+        (rows, width), example = symbols.shape, batch.example
+        if (
+            not batch.in_env
+        ):  # each example is met once, so the arena's start serves every batch, and stays in the cache
+            index.starts[example], index.starts[-1] = 0, 1
         self._index = index
         self.matches = np.zeros((rows, index.most_references, index.order))
         ending_at = np.empty((rows, width, index.order), np.int32)  # the entry of each n-gram, by its last symbol
@@ -75,7 +79,7 @@ def word_matcher(batch: Batch, order: int, merged: bool = False) -> Matcher:
     index = examples.derived(
         ("ngrams", order, merged), lambda: ReferenceIndex.of(examples.references, examples.groups, order, merged)
     )
-    return Matcher(index, batch.words, batch.lengths, batch.example)
+    return Matcher(index, batch.words, batch.lengths, batch)
 
 
 @kernel

@@ -29,6 +29,11 @@ class Repetition(Term):
 @inlined
 def earlier_copies(ids: Array, start: int, end: int, order: int) -> int:
     """How often the n-gram that ends at `end` has ended earlier, in a text that begins at `start`."""
+    earlier, copies = ids[start + order - 1 : end], 0
+    for at in range(len(earlier)):  # with SIMD; most words are new
+        copies += earlier[at] == ids[end]
+    if order == 1 or copies == 0:
+        return copies
     copies = 0
     for other in range(start + order - 1, end):
         if ids[other] == ids[end]:

@@ -11,6 +11,7 @@ from textgym.errors import InputError
 REJECTED_FILE = ASSETS / f"{BUILT_IN}-rejected.txt"
 """The built-in vocabulary's words that Hunspell's en_US dictionary rejects."""
 
+_REMEMBERED = 1 << 17  # verdicts
 _MARKUP = re.compile(r"<unk>|<eos>|@.@")
 _ALWAYS_VALID = re.compile(
     r"""[.,;:!?'"()\[\]/%$£€&‘’“”–—…-]|\.\.\.|&(quot|apos|amp);"""  # punctuation
@@ -23,6 +24,11 @@ def is_valid(word: str, in_dictionary: Callable[[str], bool]) -> bool:
     if _ALWAYS_VALID.fullmatch(word):
         return True
     return not _MARKUP.fullmatch(word) and any(map(str.isalpha, word)) and in_dictionary(word)
+
+
+@functools.lru_cache(_REMEMBERED)
+def is_english(word: str) -> bool:
+    return is_valid(word, in_english)
 
 
 def in_english(word: str) -> bool:

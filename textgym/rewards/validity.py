@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -11,7 +12,7 @@ from pydantic import BeforeValidator
 from textgym.compiled import Array
 from textgym.data.files import content_hash, read_text
 from textgym.rewards.batch import Batch, Scorer
-from textgym.rewards.spelling import REJECTED_FILE, in_english, is_valid
+from textgym.rewards.spelling import REJECTED_FILE, is_english, is_valid
 from textgym.rewards.term import Pay, Term
 from textgym.rewards.word_sums import word_sum_scorer
 from textgym.settings import ExistingFile, check_words
@@ -36,20 +37,19 @@ class Validity(Term):
 
     def scorer(self, batch: Batch) -> Scorer:
         def values_of(words: Sequence[str]) -> Array:
-            in_dictionary = self._dictionary()
-            return np.array([self.valid if is_valid(word, in_dictionary) else self.invalid for word in words])
+            return np.where(np.fromiter(map(self._judge(), words), bool, len(words)), self.valid, self.invalid)
 
         return word_sum_scorer(batch, (self.name, self.valid, self.invalid, self._digest()), values_of)
 
     def details(self) -> dict[str, Any]:
         return super().details() | {"words": f"{'en_US' if self.words is None else 'list'}:{self._digest()[:8]}"}
 
-    def _dictionary(self) -> Callable[[str], bool]:
+    def _judge(self) -> Callable[[str], bool]:
         if self.words is None:
-            return in_english
+            return is_english
         words = read_text(self.words).replace(",", " ").split() if isinstance(self.words, Path) else self.words
         listed = {word.casefold() for word in words}
-        return lambda word: word.casefold() in listed
+        return partial(is_valid, in_dictionary=lambda word: word.casefold() in listed)
 
     def _digest(self) -> str:
         if isinstance(self.words, tuple):

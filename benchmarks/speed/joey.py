@@ -1,10 +1,5 @@
-"""Likelihood training and beam search on Multi30k, beside JoeyNMT with the same layers and batches.
+"""JoeyNMT with an agent's layers and batches, a full softmax and float32."""
 
-JoeyNMT pins old libraries, so install it without them:
-pip install --no-deps joeynmt 'importlib_metadata<8' zipp plotly narwhals sentencepiece subword-nmt
-"""
-
-import logging
 from types import SimpleNamespace
 
 import torch
@@ -12,17 +7,9 @@ from joeynmt.batch import Batch
 from joeynmt.model import build_model
 from joeynmt.search import search
 from joeynmt.vocabulary import Vocabulary
-from timing import print_header, print_row, seconds_each
 from torch.nn import functional
 
-from textgym.agents import MaximumLikelihood
-from textgym.agents.decoding import Decoding, completer
-
 UPDATES, WORDS, SPECIALS = 5, 14, {"unk": 0, "pad": 1, "bos": 2, "eos": 3}
-
-
-def ours(**settings):
-    return MaximumLikelihood("textgym/Translation-v0", num_envs=64, by_length=True, device="cpu", **settings)
 
 
 class Joey:
@@ -67,32 +54,6 @@ class Joey:
             self.optimizer.step()
         return UPDATES
 
-    def search(self):
-        search(self.model.eval(), self.batch(0), WORDS, 5, 1.0, min_output_length=WORDS)
+    def search(self, beam):
+        search(self.model.eval(), self.batch(0), WORDS, beam, 1.0, min_output_length=WORDS)
         return 64
-
-
-def searching(agent):
-    prompts = agent.task.batch(agent.policy, 0).shown_prompts()
-    decoding = Decoding(beam=5, length_penalty=1, min_length=WORDS, max_length=WORDS)
-    return lambda: len(completer(agent.policy, decoding, None)(prompts))
-
-
-def main():
-    logging.disable(logging.INFO)
-    agents = {"float32": ours(), "full softmax, float32": ours(cutoffs=[]), "precision=auto": ours(precision="auto")}
-    joey = Joey(ours())
-    print_header("µs")
-    theirs, *times = seconds_each(
-        joey.train, *(lambda a=agent: a.learn(UPDATES) and UPDATES for agent in agents.values())
-    )
-    for name, seconds in zip(agents, times, strict=True):
-        print_row(f"a likelihood update of 64, {name}", "JoeyNMT", seconds, theirs)
-    del agents["precision=auto"]
-    theirs, *times = seconds_each(joey.search, *map(searching, agents.values()))
-    for name, seconds in zip(agents, times, strict=True):
-        print_row(f"a sentence of {WORDS} words, beam 5, {name}", "JoeyNMT", seconds, theirs)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,18 +1,18 @@
-"""Generated words a second in policy-gradient training, beside the textbook loop."""
+"""The prior's LSTM as a textbook writes it: with a full softmax, and all rows at every step."""
 
 import gymnasium as gym
 import numpy as np
 import torch
-from timing import seconds_each
 from torch import nn
 
-from textgym.agents import LstmConfig, LstmPolicy, Reinforce, load_policy
+from textgym.agents import LstmConfig, LstmPolicy, load_policy
 
 ENV, EPISODES = "textgym/SentenceCompletion-v0", 64
 
 
-def full_softmax_policy(prior):
+def full_softmax_policy():
     """An LSTM with a full softmax that says words about as often as the prior, so its episodes are as long."""
+    prior = load_policy("wikitext2")
     policy = LstmPolicy(LstmConfig(cutoffs=()), prior.vocab)
     said = prior.vocab.encode(" ".join(prior.generate(["The"] * 2000, seed=0)))
     counts = np.bincount(said, minlength=len(prior.vocab)) + 0.01
@@ -24,7 +24,8 @@ def full_softmax_policy(prior):
 class Textbook:
     """Every step takes `log_softmax` and `multinomial` of all rows with gradients on; then one backward pass."""
 
-    def __init__(self, like):
+    def __init__(self):
+        like = full_softmax_policy()
         self.envs = gym.make_vec(ENV, EPISODES, autoreset_mode="Disabled")
         size = len(like.vocab)
         self.embedding, self.lstm, self.output = nn.Embedding(size, 200), nn.LSTM(200, 200, 2), nn.Linear(200, size)
@@ -48,26 +49,36 @@ class Textbook:
         self.optimizer.step()
         return words
 
+    def model_text(self):
+        """An update on 64 windows of 48 words."""
+        ids = torch.randint(self.output.out_features, (49, EPISODES))
+        self.optimizer.zero_grad()
+        nn.functional.cross_entropy(self.logits(ids[:-1]).flatten(0, 1), ids[1:].flatten()).backward()
+        self.optimizer.step()
+        return ids[1:].numel()
 
-def updates(count, policy, **settings):
-    agent = Reinforce(ENV, policy, num_envs=EPISODES, lr=1e-5, device="cpu", **settings)
-    return lambda: sum(metrics["words"] for metrics in agent.learn(count).history[-count:])
+    def logits(self, ids):
+        return self.output(self.lstm(self.embedding(ids))[0])
 
-
-def main():
-    torch.manual_seed(0)
-    full = full_softmax_policy(load_policy("wikitext2"))
-    rivals = {
-        "the textbook loop": Textbook(full).update,
-        "textgym, the same full softmax, KL off": updates(2, full, kl=0),
-        "textgym, the prior, KL off": updates(10, "wikitext2", kl=0),
-        "textgym, the prior, KL on": updates(10, "wikitext2"),
-    }
-    times = seconds_each(*rivals.values())
-    print("| training | words/s | ratio |\n| --- | ---: | ---: |")
-    for name, seconds in zip(rivals, times, strict=True):
-        print(f"| {name} | {1 / seconds:,.0f} | {times[0] / seconds:.1f}x |")
-
-
-if __name__ == "__main__":
-    main()
+    @torch.no_grad()
+    def generate(self, rows, words, temperature=1, top_k=None, top_p=None, beam=None):
+        ids, state = torch.zeros(1, rows * (beam or 1), dtype=torch.long), None
+        totals = torch.zeros(rows, beam or 1, 1)
+        for _ in range(words):
+            hidden, state = self.lstm(self.embedding(ids), state)
+            logits = self.output(hidden[0])
+            if beam:
+                totals, best = (totals + logits.log_softmax(1).view(rows, beam, -1)).flatten(1).topk(beam)
+                parents = (best // logits.shape[1] + beam * torch.arange(rows)[:, None]).flatten()
+                ids, totals, state = (
+                    (best % logits.shape[1]).view(1, -1),
+                    totals[..., None],
+                    [*(part[:, parents] for part in state)],
+                )
+            elif top_k or top_p:
+                best, order = logits.topk(top_k) if top_k else logits.sort(descending=True)
+                probs = best.softmax(1)
+                ids = order.gather(1, torch.multinomial(probs * (probs.cumsum(1) - probs < (top_p or 2)), 1)).T
+            else:
+                ids = torch.multinomial(logits.softmax(1), 1).T if temperature else logits.argmax(1)[None]
+        return rows * words

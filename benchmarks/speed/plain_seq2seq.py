@@ -1,26 +1,19 @@
-"""An OTRL update on Multi30k, beside a plain version of the same model with the same weights."""
+"""A plain version of the translator, with the same weights."""
 
 import copy
-import time
 
-import numpy as np
 import torch
 from sacrebleu.metrics import BLEU
-from timing import print_header, print_row, seconds_each
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-
-from textgym.agents import OTRL, MaximumLikelihood
-
-ENV, UPDATES = "textgym/Translation-v0", 10
-SETTINGS = {"num_envs": 64, "by_length": True, "device": "cpu"}
-WEIGHTS = {"likelihood": 0.7, "transport": 0.1, "self_critical": 0.2}
 
 
 class Plain:
     """Autograd throughout, `torch.multinomial`, sacrebleu a sentence at a time and IPOT an example at a time."""
 
-    def __init__(self, agent):
+    def __init__(self, agent, parts):
+        """`parts` names what an update does beyond likelihood training."""
+        self.parts = set(parts)
         self.task, self.model, self.updates = agent.task, copy.deepcopy(agent.policy), 0
         self.encoder = torch.nn.LSTM(256, 256, bidirectional=True, batch_first=True)
         behind = {f"{name}_reverse": weight for name, weight in self.model.backwards.state_dict().items()}
@@ -75,25 +68,29 @@ class Plain:
             state = self.step(functional.dropout(table[before], 0.2), memory, state)
             outputs.append(functional.dropout(state[0], 0.2))
         logits = words.logits(torch.stack(outputs, 1)[targets.mask])
-        soft = (functional.gumbel_softmax(logits, 0.5) @ table).split(targets.lengths.tolist())
-        distances = [ipot(ours[:-1], table[row[: len(ours) - 1]]) for ours, row in zip(soft, ids, strict=True)]
-
+        loss = functional.cross_entropy(logits, targets.flat)
+        if "transport" in self.parts:
+            soft = (functional.gumbel_softmax(logits, 0.5) @ table).split(targets.lengths.tolist())
+            distances = [ipot(ours[:-1], table[row[: len(ours) - 1]]) for ours, row in zip(soft, ids, strict=True)]
+            loss = loss + 0.1 * torch.stack(distances).mean()
         references = [self.task.env.examples[example].references for example in batch.examples]
-        start = *self.encode(prompts, 0), table, references
-        log_probs, rewards = self.roll_out(*start, lambda log_probs: torch.multinomial(log_probs.exp(), 1)[:, 0])
-        with torch.no_grad():
-            _, baselines = self.roll_out(*start, lambda log_probs: log_probs.argmax(1))
-        losses = functional.cross_entropy(logits, targets.flat), torch.stack(distances).mean()
-        losses += (((baselines - rewards) * log_probs).mean(),)
+        if "candidates" in self.parts:
+            [self.bleu.sentence_score(group[0], group) for group in references * 10]
+        if self.parts & {"sampling", "reinforce"}:
+            with torch.set_grad_enabled("reinforce" in self.parts):
+                start = *self.encode(prompts, 0), table, references
+                log_probs, rewards = self.roll_out(
+                    *start, lambda log_probs: torch.multinomial(log_probs.exp(), 1)[:, 0]
+                )
+            if "greedy" in self.parts:
+                with torch.no_grad():
+                    rewards = rewards - self.roll_out(*start, lambda log_probs: log_probs.argmax(1))[1]
+            loss = loss - 0.2 * (rewards * log_probs).mean()
         self.optimizer.zero_grad()
-        sum(weight * loss for weight, loss in zip(WEIGHTS.values(), losses, strict=True)).backward()
+        loss.backward()
         self.optimizer.step()
         self.updates += 1
-
-    def run(self):
-        for _ in range(UPDATES):
-            self.update()
-        return UPDATES
+        return 1
 
 
 def ipot(first, second):
@@ -106,40 +103,3 @@ def ipot(first, second):
         sigma = 1 / (m * proximal.T @ delta)
         plan = delta[:, None] * proximal * sigma
     return (plan * costs).sum()
-
-
-def otrl(policy, precision):
-    weights = {f"objectives.{name}.weight": weight for name, weight in WEIGHTS.items()}
-    return OTRL(ENV, copy.deepcopy(policy), lr=1e-5, precision=precision, **weights, **SETTINGS)
-
-
-def env_share(agent):
-    """Of an update's time, in the env's steps and resets, rewards included."""
-    envs, spent = agent.task.envs, []
-
-    def timed(method):
-        def call(*arguments, **keywords):
-            started, result = time.perf_counter(), method(*arguments, **keywords)
-            spent.append(time.perf_counter() - started)
-            return result
-
-        return call
-
-    envs.step, envs.reset, started = timed(envs.step), timed(envs.reset), time.perf_counter()
-    agent.learn(20)
-    return np.sum(spent) / (time.perf_counter() - started)
-
-
-def main():
-    policy = MaximumLikelihood(ENV, lr=0.003, precision="auto", **SETTINGS).learn(300).policy
-    agents = {precision: otrl(policy, precision) for precision in ("float32", "auto")}
-    ours = [lambda agent=agent: agent.learn(UPDATES) and UPDATES for agent in agents.values()]
-    plain, *times = seconds_each(Plain(otrl(policy, "float32")).run, *ours)
-    print_header("µs an update")
-    for precision, seconds in zip(agents, times, strict=True):
-        print_row(f"OTRL, precision={precision}", "plain torch", seconds, plain)
-    print(f"The env and its rewards take {env_share(agents['auto']):.1%} of an update.")
-
-
-if __name__ == "__main__":
-    main()
