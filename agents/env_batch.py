@@ -50,12 +50,14 @@ class EnvBatch:
 
     @cached_property
     def sampled(self) -> Episodes:
+        """An episode of samples in each env: its `prompts`, `completions`, `texts` and (B, T) `rewards`."""
         (tape := self.task.tape).rewind()
         stepper = self.stepper.recording(tape)
         return play(self.task.envs, stepper, self.examples, functools.partial(stepper.sample, tape=tape), self.prompts)
 
     @cached_property
     def greedy(self) -> Episodes:
+        """The same, of the likeliest words."""
         return play(self.task.envs, self.stepper, self.examples, self.stepper.most_likely, self.prompts)
 
     @cached_property

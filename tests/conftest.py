@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -23,6 +24,9 @@ settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run in a process for each core
 
 DEBIAN_WORDNET = Path("/usr/share/wordnet")
+FILES_NEED = {"test_lab_page.py": "playwright", "test_sb3.py": "sb3_contrib", "test_transformers.py": "trl"}
+if not os.environ.get("TEXTGYM_TEST_ALL"):
+    collect_ignore = [file for file, module in FILES_NEED.items() if not importlib.util.find_spec(module)]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,6 +38,13 @@ def private_cache(tmp_path_factory):
 def skip_outside_ci(reason):
     """CI installs everything, so there a missing piece is a failure."""
     (pytest.fail if os.environ.get("TEXTGYM_TEST_ALL") else pytest.skip)(reason)
+
+
+def need(*modules):
+    """For libraries of the test-all extra."""
+    for module in modules:
+        if not importlib.util.find_spec(module):
+            skip_outside_ci(f"{module} is not installed")
 
 
 @pytest.fixture(scope="session")
@@ -106,6 +117,7 @@ def hub():
     """The tests' pretrained models are downloaded once, into the Hugging Face cache."""
     from textgym.data.hub import token_vocabulary
 
+    need("transformers")
     try:
         token_vocabulary("distilbert/distilgpt2")
     except textgym.InputError:

@@ -14,6 +14,7 @@ import warnings
 
 import gymnasium as gym
 import pytest
+from conftest import need
 from helpers import say
 
 from textgym import InputError
@@ -67,6 +68,7 @@ def test_every_format_gives_the_same_examples(write, name):
 
 
 def test_parallel_files_folders_lists_and_hugging_face_sets(write, tmp_path):
+    need("datasets")
     import datasets
 
     prompts, references = ("\n\n".join(texts) + "\n\n" for texts in zip(*((p, r[0]) for p, r in EXPECTED), strict=True))

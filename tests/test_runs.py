@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from conftest import need
 
 from textgym import InputError
 from textgym.agents import load_policy
@@ -88,7 +89,7 @@ def test_a_kill_during_a_save_leaves_the_last_checkpoint_whole(cli, tmp_path):
 
 
 def test_the_main_job_logs_plots_evaluates_and_is_never_overwritten(cli, tmp_path):
-    trained = cli("train", "updates=12", "tensorboard=true")
+    trained = cli("train", "updates=12")
     assert trained.returncode == 0
     assert "Before:" in trained.stdout
     assert "After:" in trained.stdout
@@ -96,11 +97,6 @@ def test_the_main_job_logs_plots_evaluates_and_is_never_overwritten(cli, tmp_pat
     history = read_metrics(run)
     expected = {"reward/validity", "reward/length", "kl", "entropy", "length", "distinct_2", "words_per_second"}
     assert expected <= history[0].keys()
-
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    board = EventAccumulator(str(run / "tensorboard")).Reload()
-    assert [event.value for event in board.Scalars("kl")] == pytest.approx([row["kl"] for row in history])
 
     after, before = (
         json.loads(cli("evaluate", name, "--episodes", 700, "--json").stdout) for name in (run, "wikitext2")
@@ -114,6 +110,15 @@ def test_the_main_job_logs_plots_evaluates_and_is_never_overwritten(cli, tmp_pat
     assert "already exists" in cli("train", "updates=1", "--out", run).stderr
     assert "sentence-completion-2" in cli("train", "updates=0").stdout
     assert read_metrics(run) == history
+
+
+def test_tensorboard_gets_the_logged_numbers(cli, tmp_path):
+    need("tensorboard")
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    cli("train", "small.yaml", "updates=5", "tensorboard=true", "--out", "run")
+    events = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload().Scalars("kl")
+    assert [event.value for event in events] == pytest.approx([row["kl"] for row in read_metrics(tmp_path / "run")])
 
 
 def test_resuming_can_train_longer_but_not_differently(cli, tmp_path):

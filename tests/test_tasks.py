@@ -9,6 +9,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from conftest import need
 from helpers import say
 from hypothesis import given
 from hypothesis import strategies as st
@@ -137,6 +138,7 @@ def test_a_policy_of_the_wrong_kind_or_width_is_refused(tmp_path, photos):
 @pytest.fixture(scope="module", params=["ViT", "ResNet"])
 def encoder(request, tmp_path_factory):
     """A folder with a tiny, untrained model of a real architecture."""
+    need("transformers")
     import transformers
 
     folder = tmp_path_factory.mktemp("encoder")

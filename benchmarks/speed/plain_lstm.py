@@ -1,5 +1,7 @@
 """The prior's LSTM as a textbook writes it: with a full softmax, and all rows at every step."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import torch
@@ -24,28 +26,29 @@ def full_softmax_policy():
 class Textbook:
     """Every step takes `log_softmax` and `multinomial` of all rows with gradients on; then one backward pass."""
 
-    def __init__(self):
-        like = full_softmax_policy()
-        self.envs = gym.make_vec(ENV, EPISODES, autoreset_mode="Disabled")
+    def __init__(self, episodes=EPISODES, device="cpu"):
+        like, self.tensor = full_softmax_policy(), partial(torch.tensor, device=device)
+        self.envs = gym.make_vec(ENV, episodes, autoreset_mode="Disabled")
         size = len(like.vocab)
         self.embedding, self.lstm, self.output = nn.Embedding(size, 200), nn.LSTM(200, 200, 2), nn.Linear(200, size)
         self.output.weight = self.embedding.weight = nn.Parameter(like.words.tables[0].detach().clone())
         self.output.bias = nn.Parameter(like.words.biases[0].detach().clone())
-        self.optimizer = torch.optim.Adam(nn.ModuleList([self.embedding, self.lstm, self.output]).parameters(), 1e-5)
+        layers = nn.ModuleList([self.embedding, self.lstm, self.output]).to(device)
+        self.optimizer = torch.optim.Adam(layers.parameters(), 1e-5)
 
     def update(self):
         observation, _ = self.envs.reset()
-        hidden, state = self.lstm(self.embedding(torch.tensor(observation["prompt"][:, :2].T)))
-        playing, returns, log_prob_sums, words = np.ones(EPISODES, bool), np.zeros(EPISODES), 0, 0
+        hidden, state = self.lstm(self.embedding(self.tensor(observation["prompt"][:, :2].T)))
+        playing, returns, log_prob_sums, words = np.ones(len(hidden[0]), bool), np.zeros(len(hidden[0])), 0, 0
         while playing.any():
             log_probs = self.output(hidden[-1]).log_softmax(1)
             actions = torch.multinomial(log_probs.exp(), 1)
-            log_prob_sums = log_prob_sums + log_probs.gather(1, actions)[:, 0] * torch.tensor(playing)
-            _, rewards, ended, _, _ = self.envs.step(actions[:, 0].numpy())
+            log_prob_sums = log_prob_sums + log_probs.gather(1, actions)[:, 0] * self.tensor(playing)
+            _, rewards, ended, _, _ = self.envs.step(actions[:, 0].numpy(force=True))
             returns, words, playing = returns + rewards, words + playing.sum(), playing & ~ended
             hidden, state = self.lstm(self.embedding(actions.T), state)
         self.optimizer.zero_grad()
-        (-(torch.tensor(returns - returns.mean()) * log_prob_sums).mean()).backward()
+        (-(self.tensor(returns - returns.mean()) * log_prob_sums).mean()).backward()
         self.optimizer.step()
         return words
 

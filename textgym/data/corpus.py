@@ -43,18 +43,23 @@ class DataConfig(ImageConfig, PromptWindow):
     data: Any
     """A set's name, a file, a folder, a list of records, or a dict of those by split."""
     split: str = "train"
+    """`train`, `valid` or `test`."""
     held_out: float = Field(0.0, ge=0, lt=0.5)
     """The share of train that becomes the valid split, and as much again the test split, where there is none."""
     columns: Columns = Columns()
+    """The names of the `prompt` and `references` columns."""
     group_by: Column | None = None
     """Rows that share this column become one example with several references; `prompt` is the prompt's."""
     tokenized: bool = False
     """Whether the text is already cut into words."""
     lowercase: bool = False
+    """For a built vocabulary; a given one has its own rule."""
     vocabulary: Any = None
     """A policy's name or folder, a list of words, or a Vocabulary; by default built from the train split."""
     vocab_size: int | None = Field(None, ge=3, le=MAX_VOCABULARY)
+    """The most words in a built vocabulary."""
     min_count: int = Field(1, ge=1)
+    """Rarer words are left out of it."""
     shared_vocabulary: bool = True
     """Whether prompts and references have one vocabulary. Two languages are better off with two."""
     copying: bool = False

@@ -30,7 +30,7 @@ class ImageConfig(Settings):
     """With any of `encoder`, `images` and `features`, each prompt is the name of an image."""
 
     images: Annotated[Path, AfterValidator(_existing)] | None = None
-    """The folder that holds them."""
+    """The folder of the images that prompts name."""
     encoder: str | None = None
     """An image model on the Hugging Face hub or in a folder."""
     grid: int = Field(4, ge=1, le=64)

@@ -63,7 +63,7 @@ The first `known[b]` words of row b are as they were when it was last scored, an
 
 
 class Completion:
-    """One completion so far, as a plain reward function receives it."""
+    """What a reward function receives: it has `text`, `words`, `prompt`, `references` and `ended`."""
 
     def __init__(self, batch: Batch, row: int) -> None:
         self._examples, self._index = batch.examples, int(batch.example[row])

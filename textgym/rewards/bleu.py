@@ -23,7 +23,9 @@ class Bleu(Term):
     needs_references: ClassVar[bool] = True
 
     order: int = Field(4, ge=1, le=16)
+    """The longest n-grams."""
     smooth: Smoothing = "exp"
+    """For an order with no match."""
     smooth_value: float | None = Field(None, ge=0)
     """By default 0.1 for `floor` and 1 for `add-k`."""
     effective_order: bool = True

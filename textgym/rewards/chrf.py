@@ -22,6 +22,7 @@ class Chrf(Term):
     needs_references: ClassVar[bool] = True
 
     order: int = Field(6, ge=1, le=16)
+    """The longest n-grams."""
     beta: float = Field(2.0, gt=0)
     """How many times recall outweighs precision."""
 

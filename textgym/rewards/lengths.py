@@ -53,7 +53,9 @@ class Length(Term):
     name: ClassVar[str] = "length"
 
     min: int = Field(10, ge=0)
+    """The fewest words that cost nothing."""
     max: int = Field(30, ge=1)
+    """The most."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

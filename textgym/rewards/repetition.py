@@ -18,6 +18,7 @@ class Repetition(Term):
 
     pay: Pay = "dense"
     order: int = Field(1, ge=1, le=16)
+    """The n-grams' length."""
     form: Literal["count", "unique_ratio"] = "count"
     """`unique_ratio` is distinct n-grams over all n-grams; with `pay="each_step"`, the rules paper's form."""
 

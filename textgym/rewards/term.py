@@ -78,7 +78,9 @@ class Term(_Summable, Settings):
     """Whether its scores depend on statistics of the training references."""
 
     weight: float = 1.0
+    """Multiplies its score."""
     pay: Pay = "final"
+    """When the score is paid."""
     gamma: float = Field(1.0, ge=0, le=1)
     """The discount that `shaping` assumes."""
     label: str | None = Field(None, pattern=r"^[^_]")
@@ -92,9 +94,12 @@ class Term(_Summable, Settings):
             cls.name = cls.__name__.lower()
 
     def score(self, completion: Completion) -> float:
+        """A finite number for one completion, which may be empty."""
         raise InputError(f"{type(self).__name__} must define score(completion) or scorer(batch).")
 
     def scorer(self, batch: Batch) -> Scorer:
+        """A function `(due, known, scores)` that sets `scores[b]` wherever `due[b]`; `known[b]` words are as before."""
+
         def score_each(due: Array, known: Array, scores: Array) -> None:
             for row in np.flatnonzero(due).tolist():
                 completion = Completion(batch, row)
