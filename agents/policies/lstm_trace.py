@@ -38,7 +38,10 @@ class LstmTrace:
 
     def add(self, ids: Tensor, parents: Tensor, layers: list[Activations], outputs: Tensor) -> Tensor:
         """The new nodes' numbers."""
-        self.ids.append(ids), self.parents.append(parents), self.steps.append(layers), self.outputs.append(outputs)  # type: ignore[func-returns-value]
+        self.ids.append(ids)
+        self.parents.append(parents)
+        self.steps.append(layers)
+        self.outputs.append(outputs)
         self.count += len(ids)
         return torch.arange(self.count - len(ids), self.count)
 
@@ -50,14 +53,14 @@ class LstmTrace:
 
 class _Backpropagated(torch.autograd.Function):
     @staticmethod
-    @torch.amp.custom_fwd(device_type="cpu")  # type: ignore[attr-defined, untyped-decorator]
+    @torch.amp.custom_fwd(device_type="cpu")  # type: ignore[untyped-decorator]
     def forward(ctx: Any, trace: LstmTrace, vectors: Tensor, *weights: Tensor) -> Tensor:
         ctx.trace = trace
         ctx.save_for_backward(*weights)
         return torch.cat(trace.outputs)
 
     @staticmethod
-    @torch.amp.custom_bwd(device_type="cpu")  # type: ignore[attr-defined, untyped-decorator]
+    @torch.amp.custom_bwd(device_type="cpu")  # type: ignore[untyped-decorator]
     def backward(ctx: Any, errors: Tensor) -> tuple[Tensor | None, ...]:
         trace, weights = ctx.trace, ctx.saved_tensors
         gradients: tuple[Tensor, ...] = ()
@@ -82,8 +85,9 @@ def _through_time(steps: list[Activations], parents: list[Tensor], errors: Tenso
     spans = pairwise(offsets_of([len(rows) for rows in parents]).tolist())
     for step, rows, (start, stop) in reversed(list(zip(steps, parents, spans, strict=True))):
         own = of_gates[start:stop]
-        _cell_errors(*(part.numpy() for part in (*step[1:], rows, own)), start, of_hidden, of_cell)
-        _add_rows(of_hidden, rows.numpy(), to_hidden(own).numpy())
+        gates, last_cell, squashed, parent_rows = (part.numpy() for part in (*step[1:], rows))
+        _cell_errors(gates, last_cell, squashed, parent_rows, own.numpy(), start, of_hidden, of_cell)
+        _add_rows(of_hidden, parent_rows, to_hidden(own).numpy())
     return of_gates
 
 

@@ -24,17 +24,19 @@ class WordChooser:
         self._layer, self._arrays = layer, []
         if layer.tables[0].is_cpu:
             weights = zip(layer.tails, list(layer.tables)[1:], layer.projections, strict=True)
-            self._arrays = [(start, *(part.numpy(force=True) for part in parts)) for (start, _), *parts in weights]
+            self._arrays = [
+                (start, table.numpy(force=True), wide.numpy(force=True)) for (start, _), table, wide in weights
+            ]
         self._head_vectors = layer.tables[0].detach()
 
     def embed(self, ids: Tensor) -> Tensor:
         """The layer's, in a few calls: for one step's words, calls cost more than arithmetic."""
         if not self._arrays:
             return self._layer.embed(ids)
-        vectors = self._head_vectors.index_select(0, ids.clamp_max(self._head_size - 1))
+        vectors: Tensor = self._head_vectors.index_select(0, ids.clamp_max(self._head_size - 1))
         words, filled = ids.contiguous().numpy(), vectors.numpy()
-        for tail in self._arrays:
-            _fill_tail(words, *tail, filled)
+        for start, table, projection in self._arrays:
+            _fill_tail(words, start, table, projection, filled)
         return vectors
 
     def log_probs(self, features: Tensor) -> Tensor:

@@ -29,7 +29,8 @@ def write_summary(study: Study, runs: dict[str, list[Job]], out: Path) -> str:
     for key in set(study.curves) - logged:
         raise unknown("curve", key, logged)
     results = {method: [job.result() or {} for job in jobs] for method, jobs in runs.items()}
-    baseline, methods = np.array([each["by_example"] for each in next(iter(results.values()))]), {}
+    baseline = np.array([each["by_example"] for each in next(iter(results.values()))])
+    methods: dict[str, Summary] = {}
     for method, seeds in results.items():
         own, size = np.array([each["by_example"] for each in seeds]), runs[method][0].recipe.batch_size
         if own.shape != baseline.shape:

@@ -63,7 +63,7 @@ class Core:
     def _take(self, corpus: Corpus) -> None:
         self.corpus, self.vocab, self.examples = corpus, corpus.vocab, corpus.examples(self.config.split)
         if self.config.aligned:
-            self.examples: Examples = self.examples.derived("aligned", partial(sentence_pairs, self.examples))
+            self.examples = self.examples.derived("aligned", partial(sentence_pairs, self.examples))
 
     def _make_parts(self) -> None:
         """Those that hold ids of the corpus's lexicon."""

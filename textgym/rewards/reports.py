@@ -51,8 +51,8 @@ def example_statistics(name: str, hypotheses: Sequence[str], references: Groups,
     if name == "bleu":
         return _bleu_counts(hypotheses, references, tokenized)
     if name in _ROUGES:
-        return 100 * np.array(score(name, *_rewritten(hypotheses, references, _rouge_tokenizer(str))))[:, None]
-    return 100 * np.array(score(name, hypotheses, references))[:, None]
+        hypotheses, references = _rewritten(hypotheses, references, _rouge_tokenizer(str))
+    return np.array([[100 * each] for each in score(name, hypotheses, references)])
 
 
 def corpus_value(rows: Array, counts: Array) -> float:
@@ -113,14 +113,15 @@ def _chrf(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Rep
 def _rouge(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
     from nltk.stem.porter import PorterStemmer
 
-    stem, results = PorterStemmer().stem, {}
+    stem = PorterStemmer().stem
+    results: Report = {}
     for suffix, spelled in {"": str, "_stemmed": lambda word: stem(word) if len(word) > 3 else word}.items():
         words = _rouge_tokenizer(spelled)
         texts = Texts(*_rewritten(hypotheses, references, words))
         scores = dict(zip(_ROUGES, term_scores(parse_reward(_ROUGES), texts), strict=True))
         scores["rougeLsum"] = _rouge_lsum(hypotheses, references, words, scores["rougeL"].copy())
         results |= {name + suffix: _percent(each) for name, each in scores.items()}
-    return {**results}
+    return results
 
 
 def _rouge_tokenizer(spelled: Callable[[str], str]) -> Callable[[str], str]:
