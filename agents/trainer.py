@@ -128,7 +128,8 @@ class Trainer:
         """One step on the weighted sum of the objectives' losses."""
         self.optimizer.zero_grad()
         losses, metrics = [], {}
-        with torch.autocast(self.policy.device.type, torch.bfloat16, enabled=self.config.uses_bfloat16()):
+        # Some versions of torch would reuse a rollout's casts of the weights, which carry no gradient.
+        with torch.autocast(self.policy.device.type, torch.bfloat16, self.config.uses_bfloat16(), cache_enabled=False):
             for objective, head, weight in zip(self.objectives, self.heads, weights, strict=True):
                 if weight:
                     losses.append(weight * (loss := objective.loss(batch, head)))

@@ -87,6 +87,13 @@ def test_a_study_shares_pretraining_and_continues_to_the_same_table(cli, tmp_pat
     )
 
 
+def test_an_untrained_baseline_has_no_curve(cli, tmp_path):
+    study = {"seeds": 1, "curves": ["valid/score"], "methods": {"none": {"updates": 0}, "some": {"updates": 1}}}
+    (tmp_path / "base.yaml").write_text(yaml.safe_dump(BASE))
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study | {"settings": {"recipe": "base.yaml"}}))
+    assert "| some " in cli("compare", "study.yaml").stdout
+
+
 def test_a_changed_data_file_is_not_mixed_with_older_runs(cli, tmp_path):
     command = "compare", "ppo", "env=Reverse-v0", "data=a.txt", "reward=long", "policy={width: 4}", "updates=1"
     for text, status in (("one two", 0), ("one two", 0), ("one three", 2)):

@@ -70,3 +70,9 @@ def test_a_policy_trains_resumes_and_is_not_loaded_unasked(cli):
     assert cli(*imported, "generate", "run", "--prompt", "ant bee", "--beam", 2).stdout == "bee ant\n"
     unasked = subprocess.run([sys.executable, "-m", "textgym", "generate", "run"], capture_output=True, text=True)
     assert (unasked.returncode, "--import" in unasked.stderr) == (2, True)
+
+
+def test_a_built_in_name_cannot_be_taken(cli):
+    Path("mine.py").write_text((EXAMPLES / "new_reward.py").read_text().replace('= "alliteration"', '= "length"'))
+    result = cli("--import", "mine.py", "list")
+    assert (result.returncode, "Give Alliteration another" in result.stderr) == (2, True)

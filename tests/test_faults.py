@@ -26,6 +26,8 @@ from textgym import InputError
 from textgym.agents import MaximumLikelihood, evaluate_policy, load_policy
 from textgym.data.named import NAMED_SETS, fetch
 from textgym.data.run_files import claimed, read_metrics
+from textgym.text.lexicon import Lexicon
+from textgym.text.vocabulary import Vocabulary
 
 SENTENCES = "textgym/SentenceCompletion-v0"
 TEXTGYM = [sys.executable, "-m", "textgym"]
@@ -217,6 +219,12 @@ def test_ten_million_random_steps_keep_memory_flat(env_id, settings):
             envs.step(random.integers(len(envs.vocab), size=1000))
         used.append(psutil.Process().memory_info().rss)
     assert max(used[50:]) - max(used[:50]) < 20e6
+
+
+def test_a_pruned_lexicon_keeps_the_datas_own_unk():
+    lexicon = Lexicon(Vocabulary(["a"]))
+    ids = lexicon.add(["<unk>", "b", "<eos>"]).tolist()
+    assert lexicon.first(6).add(["<unk>", "b", "<eos>"]).tolist() == ids == [3, 4, 5]
 
 
 @pytest.mark.filterwarnings("ignore:In the data")

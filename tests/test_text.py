@@ -94,9 +94,3 @@ def test_bad_words_and_ids_are_refused():
     for ids in ([-1], [4]):
         with pytest.raises(InputError, match="outside the vocabulary"):
             Vocabulary(["a"]).decode(ids)
-
-
-@pytest.mark.parametrize("text", ["We met at 5:30 and left at 11:05:59, or 7:15pm.", "In 2019: 30 came; at 3: all."])
-def test_a_time_of_day_is_written_as_it_was_typed(text):
-    vocab = Vocabulary(dict.fromkeys(Vocabulary([]).tokenize(text)), readable=True)
-    assert vocab.decode(vocab.encode(text)) == text

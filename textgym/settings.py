@@ -1,6 +1,7 @@
 """Typed settings: one model serves YAML files, keyword arguments and the command line."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
@@ -41,6 +42,19 @@ def _describe(error: pydantic.ValidationError) -> str:
     else:
         message = f"{problem['msg']}, not {problem['input']!r:.80}."
     return f"{key}: {message}" if key else message
+
+
+class NameTaken(UserWarning):
+    """A user's class has the name of a built-in one."""
+
+
+def enrol(registry: dict[str, Any], name: str, kind: type) -> None:
+    """Let a name stand for the class. A user's may replace their own, as in a notebook, but not a built-in one."""
+    if name in registry and registry[name].__module__.startswith("textgym."):
+        message = f"The name {name!r} stands for textgym's {registry[name].__name__}. Give {kind.__name__} another."
+        warnings.warn(message, NameTaken, stacklevel=4)
+    else:
+        registry[name] = kind
 
 
 def check_words(value: Any) -> Any:

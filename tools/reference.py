@@ -25,7 +25,7 @@ API = {
     "textgym.agents": "Trainer Reinforce SelfCritical PPO GRPO MaximumLikelihood OTRL load_policy evaluate_policy",
     "textgym.agents.objectives": "Objective",
     "textgym.agents.env_batch": "EnvBatch",
-    "textgym.agents.policies": "Policy PolicyConfig Stepper Reading Padded WordLayer",
+    "textgym.agents.policies": "Policy PolicyConfig Stepper WordStepper Reading WordReading Padded WordLayer",
     "textgym.lab": "Lab Design",
     "textgym.integrations": "KLPenalty TopK VectorTopK Encoder trl_reward",
 }

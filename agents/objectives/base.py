@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from textgym.agents.policies.base import Policy
 from textgym.agents.schedules import Schedule
-from textgym.settings import Settings
+from textgym.settings import Settings, enrol
 
 OBJECTIVES: dict[str, type["Objective"]] = {}
 
@@ -26,7 +26,7 @@ class Objective(Settings):
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
         if "name" in vars(cls):
-            OBJECTIVES[cls.name] = cls
+            enrol(OBJECTIVES, cls.name, cls)
 
     @abstractmethod
     def loss(self, batch: Any, head: nn.Module) -> Tensor:
@@ -37,6 +37,7 @@ class Objective(Settings):
         return nn.Identity()
 
     def fewest_samples_per_prompt(self) -> int:
+        """Above 1, a batch has `samples_per_prompt` adjacent episodes of each prompt."""
         return 1
 
     def steps_per_batch(self) -> int:

@@ -1,6 +1,7 @@
 """What the trainer and the decoders ask of any policy."""
 
 import copy
+import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +19,7 @@ from textgym.agents.policies.word_chooser import WordChooser, draw
 from textgym.agents.policies.word_layer import WordLayer, Words
 from textgym.errors import InputError, unknown_kind
 from textgym.limits import MAX_WORDS
-from textgym.settings import Settings
+from textgym.settings import Settings, enrol
 from textgym.text.rules import SENTENCE_STOPS, CompletionRules
 from textgym.text.vocabulary import Vocabulary
 
@@ -33,6 +34,7 @@ class Stepper(ABC):
     """This many of a state's last tensors never change. A prompt's adjacent beams share one row of them."""
 
     device: torch.device
+    """That of the weights, which a subclass must set. A state is a tuple of tensors, with a row for each text."""
 
     @abstractmethod
     def begin(self, prompts: Padded) -> State:
@@ -66,7 +68,10 @@ class Stepper(ABC):
 
 
 class WordStepper(Stepper):
-    """For a policy whose features go into a `WordLayer`. A GPU does the whole softmax, and never waits."""
+    """For a policy whose features, a state's first tensor, go into a `WordLayer`. It needs only `begin` and `advance`.
+
+    A GPU does the whole softmax, and so never waits for the host.
+    """
 
     def __init__(self, words: WordLayer) -> None:
         self.words, self.device = WordChooser(words), words.tables[0].device
@@ -105,6 +110,8 @@ class Reading(ABC):
 
 @dataclass
 class WordReading(Reading):
+    """`WordReading(completions, features, words)`, with the (N, H) features before each real word, row after row."""
+
     words: WordLayer
 
     def log_probs(self, tape: Tape | None = None) -> Tensor:
@@ -140,8 +147,8 @@ class PolicyConfig(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
-        if isinstance(name := cls.model_fields["name"].default, str):
-            POLICIES.setdefault(name, cls)
+        if "name" in inspect.get_annotations(cls) and isinstance(name := cls.model_fields["name"].default, str):
+            enrol(POLICIES, name, cls)
 
     @abstractmethod
     def build(self, vocab: Vocabulary) -> "Policy":
@@ -173,6 +180,7 @@ class Policy(nn.Module, ABC):
     """
 
     words: Words
+    """Its word vectors and softmax, which a subclass must set; usually a `WordLayer`."""
     sees_images = False
     continues = False
     """Whether a completion goes on from its prompt, or else answers it."""

@@ -67,6 +67,7 @@ class WordLayer(Words):
                 self.biases[0][self.head_size + tail] = BANNED_LOGIT
 
     def embed(self, ids: Tensor) -> Tensor:
+        """(N,) to (N, H)."""
         vectors: Tensor = self.tables[0].index_select(0, ids.clamp_max(self.head_size - 1))
         if not ids.is_cpu:  # finding each tail's rows would wait for the device, which costs more than doing all
             for tail, (start, stop) in enumerate(self.tails):

@@ -68,8 +68,9 @@ def _curve(history: list[dict[str, Any]], key: str) -> list[list[float]]:
     """Updates and values, as the means of a few dozen stretches, after any validation of the start."""
     points = np.array([(row["update"], row[key]) for row in history if key in row], float)
     stretches = np.array_split(points, min(_CURVE_POINTS, len(points))) if len(points) else []
-    if key.startswith("valid/") and (start := history[0].get(key.replace("valid/", "start/", 1))) is not None:
-        stretches.insert(0, np.array([[0, start]]))
+    if key.startswith("valid/"):
+        start = key.replace("valid/", "start/", 1)
+        stretches[:0] = [np.array([[0, row[start]]]) for row in history[:1] if start in row]
     return [[float(f"{value:.5g}") for value in stretch.mean(0)] for stretch in stretches]
 
 

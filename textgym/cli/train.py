@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import shlex
 import signal
 import textwrap
 import threading
@@ -62,7 +63,7 @@ def train(
             _train_stages(runs, folder, quiet=distributed.rank > 0)
         except OSError:
             if (folder / CONFIG_FILE).exists():
-                note(f"What was saved is whole. Once the error below is mended: textgym train --out {folder} --resume")
+                note(f"What was saved is whole. Mend the error below, then: {_textgym()} train --out {folder} --resume")
             raise
 
 
@@ -79,14 +80,23 @@ def _train_stages(runs: Iterator["Run"], folder: Path, quiet: bool) -> None:
                 _train_with_bar(run, stopping)
         if not run.finished or stopping.is_set():
             if not quiet:
-                note(f"Saved at update {run.trainer.updates}. Continue with: textgym train --out {folder} --resume")
+                note(
+                    f"Saved at update {run.trainer.updates}. Continue with: {_textgym()} train --out {folder} --resume"
+                )
             raise typer.Exit(130)
         after = _show(run, run.trainer.best_policy(), "After")
         say_columns([("", "before", "after"), *((key, before[key], after[key]) for key in after)], indent="  ")
         say()
     _show_report(run)
     asking = "--image FILE" if run.trainer.policy.sees_images else "--prompt TEXT"
-    say(f"Saved in {folder}. Try: textgym generate {folder} {asking}")
+    say(f"Saved in {folder}. Try: {_textgym()} generate {folder} {asking}")
+
+
+def _textgym() -> str:
+    """The command, with any files that it was asked to import."""
+    from textgym.rewards.user_code import IMPORTED
+
+    return shlex.join(["textgym", *(word for place in IMPORTED for word in ("--import", place))])
 
 
 def _last_run(name: str) -> Path:

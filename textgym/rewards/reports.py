@@ -36,7 +36,7 @@ def report(
     score("rouge1", hypotheses, references)  # refuses what no metric could score
     groups = [[group] if isinstance(group, str) else group for group in references]
     results: Report = {}
-    for name in FAMILIES if metrics is None else metrics:
+    for name in FAMILIES if metrics is None else [metrics] if isinstance(metrics, str) else metrics:
         if name not in FAMILIES:
             raise unknown("metric", name, FAMILIES)
         try:

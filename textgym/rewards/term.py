@@ -15,7 +15,7 @@ from textgym.compiled import Array
 from textgym.errors import InputError, unknown
 from textgym.rewards.batch import Batch, Completion, Scorer
 from textgym.rewards.user_code import failure, name_of
-from textgym.settings import Settings
+from textgym.settings import Settings, enrol
 
 Pay = Literal["final", "dense", "shaping", "each_step"]
 TERMS: dict[str, type["Term"]] = {}
@@ -72,7 +72,7 @@ class Term(_Summable, Settings):
     """
 
     name: ClassVar[str]
-    """By default the class's name in lower case."""
+    """Setting it lets YAML and the command line name the class. By default the class's own, in lower case."""
     needs_references: ClassVar[bool] = False
     needs_corpus: ClassVar[bool] = False
     """Whether its scores depend on statistics of the training references."""
@@ -89,7 +89,7 @@ class Term(_Summable, Settings):
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
         if "name" in vars(cls):
-            TERMS.setdefault(cls.name, cls)
+            enrol(TERMS, cls.name, cls)
         else:
             cls.name = cls.__name__.lower()
 

@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import sys
 import traceback
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,7 @@ from typing import Any
 
 from textgym.data.files import content_hash
 from textgym.errors import InputError, unknown
+from textgym.settings import NameTaken
 
 _FILE_MODULE = "_textgym_file_"
 _PACKAGE = Path(__file__).parents[1]
@@ -42,7 +44,8 @@ def import_name(name: str) -> Any:
 def import_extensions(places: Iterable[str]) -> None:
     """Run files or modules, whose rewards, envs, objectives and policies can then be named."""
     for place in places:
-        _module(place)
+        with warnings.catch_warnings(action="error", category=NameTaken):
+            _module(place)
         IMPORTED.append(place)
 
 
@@ -55,7 +58,7 @@ def _module(place: str) -> ModuleType:
     try:
         _let_import_from(Path.cwd())
         return importlib.import_module(place)
-    except (ImportError, ValueError, TypeError) as error:
+    except (ImportError, ValueError, TypeError, NameTaken) as error:
         raise InputError(f"Cannot import {place!r}: {error}. A file's name ends in .py.") from None
 
 

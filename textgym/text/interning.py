@@ -9,9 +9,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from textgym.compiled import Array, inlined, kernel, signed, unsigned
+from textgym.errors import InputError
 from textgym.text.ragged import Ragged
 
 _WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")  # the characters beyond ASCII on which `str.split` splits
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SCATTER, _GATHER_BITS = unsigned(0x9E3779B97F4A7C15), unsigned(0x0102040810204080)
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _CHUNK = 1 << 12  # bytes that are cut into words at once
@@ -46,6 +48,8 @@ def intern(texts: Sequence[str]) -> Interned:
     else:
         if _WIDE_SPACE.search(joined):
             return intern([_WIDE_SPACE.sub(" ", text) for text in texts])
+        if broken := _SURROGATE.search(joined):
+            raise InputError(f"A text holds {broken[0]!r}, which is half of a character. Decode it as UTF-8.")
         sizes = map(len, map(str.encode, texts))
     ids, offsets, spellings = _intern(
         np.frombuffer(joined.encode(), np.uint8), np.fromiter(sizes, np.int64, len(texts))

@@ -9,7 +9,7 @@ from textgym.compiled import Array
 from textgym.text.growing import Growing
 from textgym.text.interning import Interned
 from textgym.text.ragged import Ragged
-from textgym.text.vocabulary import EOS, UNK, Vocabulary
+from textgym.text.vocabulary import Vocabulary
 from textgym.text.writing import Writer
 
 
@@ -46,10 +46,8 @@ class Lexicon:
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        ids = dict(zip(self.words, range(len(self.words)), strict=True))
-        if self.unk_id >= 0:
-            del ids[UNK], ids[EOS]
-        return ids
+        unmatched = () if self.vocab is None else (self.vocab.unk_id, self.vocab.eos_id)
+        return {word: index for index, word in enumerate(self.words) if index not in unmatched}
 
     def add(self, words: Iterable[str]) -> Array:
         """The ids of these words, giving new ones to words not met before."""

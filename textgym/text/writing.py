@@ -11,22 +11,17 @@ from textgym.text.growing import Growing
 from textgym.text.interning import code_points, text_of
 from textgym.text.ragged import Ragged, offsets_of
 
-_JOINS_LEFT, _JOINS_RIGHT, _QUOTE, _COLON, _HOUR, _MINUTE = 1, 2, 4, 8, 16, 32
+_JOINS_LEFT, _JOINS_RIGHT, _QUOTE = 1, 2, 4
 _SPACE, _NEWLINE = ord(" "), ord("\n")
 _CLOSING = re.compile(r"[.!?]+|[,;:%)\]}”’»…。，、！？]|'[^\W\d]+|n't")
 _OPENING = re.compile(r"[(\[{“‘„«¿¡$£#]")
-_HOURS, _MINUTES = re.compile(r"[0-5]?\d"), re.compile(r"[0-5]\d([AaPp][Mm])?")
 _MOSES_ESCAPE = re.compile(r"&(amp|apos|quot|lt|gt|#91|#93|#124);")
 
 
 def _as_written(word: str) -> tuple[str, int]:
     """A token's ordinary spelling, and which neighbours it touches."""
     if word.isalnum():
-        return word, _HOUR * bool(_HOURS.fullmatch(word)) | _MINUTE * bool(
-            _MINUTES.fullmatch(word)
-        ) if word < "A" else 0
-    if word == ":":
-        return word, _JOINS_LEFT | _COLON
+        return word, 0
     if word in ("@-@", "@,@", "@.@"):
         return word[1], _JOINS_LEFT | _JOINS_RIGHT
     word = _MOSES_ESCAPE.sub(lambda escape: html.unescape(escape[0]), word)
@@ -88,18 +83,18 @@ def _write(ids: Array, lengths: Array, chosen: Array, codes: Array, offsets: Arr
     for row in range(len(ids)):
         if not chosen[row]:
             continue
-        touching, quoted, last, in_time = True, False, 0, False
+        touching, quoted = True, False
         for word in ids[row, : lengths[row]]:
             join = joins[word]
             if join == _QUOTE:
                 join, quoted = _JOINS_LEFT if quoted else _JOINS_RIGHT, not quoted
-            if not (touching or join & _JOINS_LEFT or (in_time and join & _MINUTE)):
+            if not touching and not join & _JOINS_LEFT:
                 text[at] = _SPACE
                 at += 1
             for place in range(offsets[word], offsets[word + 1]):
                 text[at] = codes[place]
                 at += 1
-            touching, in_time, last = (join & _JOINS_RIGHT) != 0, (join & _COLON) != 0 and (last & _HOUR) != 0, join
+            touching = (join & _JOINS_RIGHT) != 0
         text[at] = _NEWLINE
         at += 1
     return text[:at]
