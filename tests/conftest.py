@@ -139,3 +139,11 @@ def cli(tmp_path, monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def few_episodes(monkeypatch):
+    """For tests that look at no score."""
+    monkeypatch.setattr("textgym.agents.env_task._VALIDATION_EPISODES", 10)
+    monkeypatch.setattr("textgym.agents.evaluation.EPISODES_WITHOUT_REFERENCES", 10)
+    monkeypatch.setattr("textgym.agents.runs._TRIAL_EPISODES", 4)

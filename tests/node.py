@@ -50,7 +50,6 @@ def results():
     found = {}
     for name, objectives in OBJECTIVES.items():
         trainer = Trainer(*trainer_parts(Recipe(**TASK, objectives=objectives, target_kl=0.01)))
-        trainer.task.tape = None
         with mock.patch("textgym.agents.env_task.EnvBatch", Scripted):
             found[name] = second_gradient(trainer)
         found[f"{name} metrics"] = torch.tensor([trainer.history[-1][key] for key in ("reward", "kl", "words")])

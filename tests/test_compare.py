@@ -109,6 +109,7 @@ def test_an_objectives_temperature_leaves_the_decoding_alone():
     assert study.recipe("cold", 0).decoding.beam == 5
 
 
+@pytest.mark.usefixtures("few_episodes")
 def test_recipes_are_compared_by_name(cli):
     result = cli("compare", "likelihood", "raml", "base=nowhere")
     assert (result.returncode, "Unknown recipe 'nowhere'" in result.stderr) == (2, True)

@@ -56,11 +56,12 @@ def quickened(arguments):
     if "translation" in arguments:
         return [*arguments, "updates=1", "pretrain.updates=1", "width=16"]
     if "compare" in arguments:
-        return [*arguments, "updates=1", "--seeds", "1"]
+        return [*arguments, "updates=1", "max_prompt_length=2", "--seeds", "1"]
     return [*arguments, "updates=1"] if "train" in arguments else arguments
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+@pytest.mark.usefixtures("few_episodes")
 def test_a_pages_commands_run(page, cli, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for name, text in FILES.items():

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from conftest import need
 from helpers import SENTENCES, say
 from hypothesis import given
 from hypothesis import strategies as st
@@ -255,6 +256,7 @@ def test_the_audit_command_gives_json(cli, tmp_path, reward):
     ],
 )
 def test_bad_arguments_get_one_message(cli, arguments, message):
+    need(*["fastapi"] * ("lab" in arguments))
     result = cli(*arguments)
     assert (result.returncode, message in result.stderr) == (2, True)
 

@@ -177,6 +177,7 @@ def test_weights_from_another_vocabulary_or_a_later_format_are_refused(cli, tmp_
 
 
 @pytest.mark.parametrize("name", built_in_recipes())
+@pytest.mark.usefixtures("few_episodes")
 def test_every_built_in_recipe_trains_and_records_its_settings(cli, tmp_path, corpus, photos, name, request):
     (tmp_path / "pairs.csv").write_text("prompt,reference\n" + "".join(f"eins {n},one {n}\n" for n in range(150)))
     small = ["data=pairs.csv", "pretrain.updates=1", "width=16"] if "pretrain" in read_recipe(name) else []

@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -244,7 +244,7 @@ _recent: deque[Corpus] = deque(maxlen=2)  # kept alive for the next env, even wi
 def load_corpus(config: DataConfig) -> Corpus:
     config = config.model_copy(update=reading_defaults(config))
     group_by = config.columns.prompt if config.has_images or config.group_by == "prompt" else config.group_by
-    sources = with_held_out(resolve(_built_in(config), config.columns, group_by, config.has_images), config.held_out)
+    sources = with_held_out(_sources(config, group_by), config.held_out)
     if config.opening is not None:
         sources = {split: replace(source, running_text=True) for split, source in sources.items()}
     copy_slots = config.max_prompt_length if config.copying else 0
@@ -260,12 +260,18 @@ def load_corpus(config: DataConfig) -> Corpus:
     return corpus
 
 
-def _built_in(config: DataConfig) -> Any:
-    if not isinstance(config.data, str) or config.data not in BUILT_IN_DATA:
-        return config.data
-    if config.data == "reverse":
-        return reversal_records((config.vocab_size or 12) - 2, config.max_prompt_length)
-    return {split: ASSETS / f"openings-{split}.txt" for split in ("train", "valid", "test")}
+def _sources(config: DataConfig, group_by: Column | None) -> Mapping[str, Source]:
+    data, name = config.data, config.data if isinstance(config.data, str) else None
+    if name == "reverse":
+        return _reversals((config.vocab_size or 12) - 2, config.max_prompt_length, config.columns, group_by)
+    if name == "openings":
+        data = {split: ASSETS / f"openings-{split}.txt" for split in ("train", "valid", "test")}
+    return resolve(data, config.columns, group_by, config.has_images)
+
+
+@lru_cache(maxsize=4)
+def _reversals(words: int, longest: int, columns: Columns, group_by: Column | None) -> Mapping[str, Source]:
+    return resolve(reversal_records(words, longest), columns, group_by)
 
 
 def _given_vocabulary(given: Any, copy_slots: int) -> Vocabulary | None:
