@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
@@ -124,6 +125,10 @@ def reshaped(log_probs: Tensor, decoding: Decoding) -> Tensor:
     logits = (log_probs - log_probs.amax(1, keepdim=True)) / max(decoding.temperature, 1e-30)
     if decoding.top_k is None and decoding.top_p is None:
         return logits
+    if decoding.top_k is None and logits.is_cpu:  # NumPy sorts values alone ten times as fast as torch finds ranks
+        best = torch.from_numpy(np.sort(logits.float().numpy(force=True))).flip(1)
+        last = (best.softmax(1).cumsum(1)[:, :-1] < (decoding.top_p or 1)).sum(1, keepdim=True)
+        return logits.masked_fill(logits < best.gather(1, last), -torch.inf)
     best, ids = logits.topk(min(decoding.top_k or logits.shape[1], logits.shape[1]))
     if decoding.top_p is not None:
         probs = best.softmax(1)

@@ -1,7 +1,9 @@
 """For actions that pick a prompt's sentences."""
 
+import functools
 import importlib
 from collections.abc import Sequence
+from itertools import chain, islice
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from textgym.rewards.alignment import aligned, sentences_in
 from textgym.text.ragged import Ragged
 from textgym.text.vocabulary import UNK
 
+_REMEMBERED = 2048  # documents, beyond one for each row
+
 
 class SentenceSpeller(Speller):
     """A pick says its sentence, or the abstractor's rewrite of it. One that is absent or repeated says nothing."""
@@ -23,13 +27,16 @@ class SentenceSpeller(Speller):
         self.words, self.lengths = np.zeros_like(actions), np.zeros_like(counts)
         self._actions, self._counts, self._prompts, self._corpus = actions, counts, prompts, corpus
         self.sayable = len(corpus.lexicon.words)
+        self._cut = functools.lru_cache(_REMEMBERED + len(counts))(
+            lambda shown: sentences_in(np.frombuffer(shown, np.int32), corpus.lexicon)[: corpus.vocab.copy_slots]
+        )
 
     def spell(self, rows: Array, known: Array) -> None:
-        chosen = np.flatnonzero(rows).tolist()
+        chosen = rows.nonzero()[0].tolist()
         picked = [self._picked(row) for row in chosen]
         said = iter(self._rewritten([sentence for sentences in picked for sentence in sentences]))
         for row, sentences in zip(chosen, picked, strict=True):
-            self.write(row, [word for _ in sentences for word in next(said)], known)
+            self.write(row, [*chain.from_iterable(islice(said, len(sentences)))], known)
         self.sayable = len(self._corpus.lexicon.words)
 
     def saying(self, examples: Examples, references: Array) -> Ragged:
@@ -44,7 +51,7 @@ class SentenceSpeller(Speller):
         return np.zeros(0, int)  # any reference is approached by some picks
 
     def _sentences(self, row: int) -> list[Sequence[int]]:
-        return sentences_in(self._prompts.shown_words(row), self._corpus.lexicon)[: self._vocab.copy_slots]
+        return self._cut(self._prompts.shown_words(row).tobytes())
 
     def _picked(self, row: int) -> list[Sequence[int]]:
         picks = dict.fromkeys((self._actions[row, : self._counts[row]] - self._vocab.first_copy_id).tolist())

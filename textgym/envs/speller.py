@@ -33,10 +33,13 @@ class Speller:
         """For a speller with words of its own: make these the row's, taking back any that have changed."""
         if len(words) > self.words.shape[1]:
             self.words = np.pad(self.words, ((0, 0), (0, len(words))))
-        pairs = zip(self.words[row, : self.lengths[row]].tolist(), words, strict=False)
-        unchanged = next((at for at, (old, new) in enumerate(pairs) if old != new), len(words))
-        known[:, row] = np.minimum(known[:, row], unchanged)
-        self.words[row, : len(words)], self.lengths[row] = words, len(words)
+        before = self.words[row, : self.lengths[row]].tolist()
+        kept = len(before)
+        if words[:kept] != before:
+            pairs = enumerate(zip(before, words, strict=False))
+            kept = next((at for at, (old, new) in pairs if old != new), len(words))
+            known[:, row] = np.minimum(known[:, row], kept)
+        self.words[row, kept : len(words)], self.lengths[row] = words[kept:], len(words)
 
     def saying(self, examples: Examples, references: Array) -> Ragged:
         """The actions that say one of the examples' references in each row, as far as any can."""
