@@ -16,7 +16,7 @@ import envs
 import learning
 import libraries
 import rewards
-from timing import measure
+from timing import measure, measure_apart
 
 HEADING = """# Benchmarks
 
@@ -47,7 +47,9 @@ def report(results):
             continue
         [(peer_seconds, peer_megabytes)] = theirs
         if peer == envs.A_TENTH:
-            growth.append([work, *ours[2:], f"{seconds / peer_seconds:.1f}x", f"{megabytes / peer_megabytes:.1f}x"])
+            growth.append(
+                [work, *ours[2:], f"{seconds / peer_seconds:.1f}x", f"{megabytes / max(peer_megabytes, 1):.1f}x"]
+            )
         else:
             ratio = peer_seconds / seconds
             beside.append((ratio, [*ours, peer, duration(peer_seconds), f"{peer_megabytes:,.0f}", f"{figure(ratio)}x"]))
@@ -72,7 +74,7 @@ def main():
     for work, case in cases.items():
         if any(pattern in work for pattern in options.patterns):
             try:
-                sides = measure(case)
+                sides = measure_apart(case) if case.peer == envs.A_TENTH else measure(case)
             except Exception as error:
                 failed = True
                 print(f"{work}: FAILED with {error!r}", file=sys.stderr)

@@ -4,6 +4,7 @@ import functools
 import re
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import gymnasium as gym
@@ -144,6 +145,6 @@ def cases():
         yield Case(work, "step", steps, "a plain env", partial(steps, "plain"))
         if env_id == SENTENCES and interface != "TextVecEnv":
             yield Case(f"{work}, by a yardstick", "step", steps, "CartPole-v1", partial(steps, "CartPole"))
-    for env_id, rows in ((SENTENCES, 40_960), ("textgym/Continuation-v0", 10_240)):
+    for env_id, rows in product((SENTENCES, "textgym/Continuation-v0"), (1000, 10_000, 100_000)):
         large, small = (partial(whole, partial(stepping, env_id, "make_vec", each)) for each in (rows, rows // 10))
         yield Case(f"40 steps of {rows:,} `{env_id.removeprefix('textgym/')}`", "", large, A_TENTH, small)

@@ -9,7 +9,7 @@ from envs import SCRATCH, settings_of
 from joey import WORDS, Joey
 from plain_lstm import ENV, Textbook, full_softmax_policy
 from plain_seq2seq import Plain
-from timing import Case
+from timing import Case, Done
 
 import textgym
 from textgym.agents import MaximumLikelihood, Trainer, load_policy
@@ -40,7 +40,12 @@ def trainer(env, objectives, **keys):
 def words_learned(*arguments, updates=10, **keys):
     agent = trainer(*arguments, **keys)
     agent.learn(3 * updates)  # oneDNN compiles a routine for each shape that it meets
-    return lambda: sum(metrics["words"] for metrics in agent.learn(updates).history[-updates:])
+
+    def run():
+        made = agent.learn(updates).history[-updates:]  # their own times leave out any validation
+        return Done(sum(each["words"] for each in made), sum(each["words"] / each["words_per_second"] for each in made))
+
+    return run
 
 
 def updates_made(*arguments, **keys):

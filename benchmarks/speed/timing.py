@@ -1,5 +1,6 @@
 """Time a piece of work beside its peer, in turn, so that a noisy machine treats them alike."""
 
+import ctypes
 import multiprocessing
 import re
 import statistics
@@ -46,6 +47,12 @@ def measure(case: Case) -> list[Side]:
     _case = case
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
         return process.submit(_measured).result()
+
+
+def measure_apart(case: Case) -> list[Side]:
+    """For two sides that would reuse each other's memory."""
+    ctypes.CDLL(None).malloc_trim(0)  # or the smaller would fit in what this process has freed
+    return [side for make in (case.ours, case.theirs) for side in measure(Case(case.work, case.unit, make))]
 
 
 def _measured() -> list[Side]:
