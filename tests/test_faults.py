@@ -61,17 +61,17 @@ def test_fifty_kills_at_random_moments_lose_nothing(tmp_path, recipe):
         command = [*TEXTGYM, "train", recipe, "--out", folder, *resume]
         return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
-    assert start("warm").wait() == 0
-    began, whole = time.monotonic(), start("whole")
-    whole.stdout.readline()
-    start_up = time.monotonic() - began
-    assert whole.wait() == 0
-    length, moments, kills, runs = time.monotonic() - began, random.Random(0), 0, 0
+    def last_change():
+        return [folder.stat().st_mtime_ns for folder in (tmp_path, *tmp_path.glob("run*"), *tmp_path.glob("run*/pre*"))]
+
+    whole, moments, kills, runs = start("whole"), random.Random(0), 0, 0
+    assert (whole.communicate(), whole.returncode)[1] == 0
     while True:
-        process = start(f"run{runs}")
+        before, process = last_change(), start(f"run{runs}")
+        while last_change() == before and process.poll() is None:  # until it writes, a kill could harm nothing
+            time.sleep(0.001)
         try:
-            moment = moments.uniform(0.85 * start_up, (start_up + length) / 2) if kills < 50 else None
-            output, _ = process.communicate(timeout=moment)
+            output, _ = process.communicate(timeout=0.8 * moments.random() ** 2 if kills < 50 else None)
         except subprocess.TimeoutExpired:
             process.kill(), process.communicate()
             kills += 1
