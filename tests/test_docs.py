@@ -15,7 +15,7 @@ DOWNLOADS = re.compile(
     r"hf:|transformer|multi30k|flickr8k|captioning|captions|summarization|continuation|bottom-up|abstractor"
     r"|runs/translation|translation (?!'?data=)|textgym compare (titles|stability|scitldr)"
 )
-SENTENCES = "".join(f"The film number {number} was a success.\n" for number in range(150))
+SENTENCES = "".join(f"The film number {number} was a success .\n" for number in range(150))
 TEXT_FILES = "novel.txt openings.txt outputs.txt first.txt second.txt references.txt train.de train.en"
 FILES = dict.fromkeys(TEXT_FILES.split(), SENTENCES) | {
     "pairs.csv": "de,en\n" + "".join(f"eins {number},one {number}\n" for number in range(150)),

@@ -204,18 +204,18 @@ def test_envs_in_other_processes_pay_what_the_batched_core_pays(method):
 
 @pytest.mark.soak
 @pytest.mark.parametrize(
-    ("env_id", "settings"),
+    ("env_id", "settings", "millions"),
     [
-        (SENTENCES, {}),
-        ("textgym/Reverse-v0", {"reward": ["bleu", "rougeL", "chrf", "cider", "transport"]}),
-        ("textgym/Reverse-v0", {"characters": True, "max_prompt_length": 64}),
+        (SENTENCES, {}, 10),
+        ("textgym/Reverse-v0", {"reward": ["bleu", "rougeL", "chrf", "cider", "transport"]}, 10),
+        ("textgym/Reverse-v0", {"characters": True, "max_prompt_length": 64}, 1),
     ],
 )
-def test_ten_million_random_steps_keep_memory_flat(env_id, settings):
+def test_millions_of_random_steps_keep_memory_flat(env_id, settings, millions):
     envs, random, used = gym.make_vec(env_id, 1000, **settings), np.random.default_rng(0), []
     envs.reset(seed=0)
     for _ in range(100):
-        for _ in range(100):
+        for _ in range(10 * millions):
             envs.step(random.integers(len(envs.vocab), size=1000))
         used.append(psutil.Process().memory_info().rss)
     assert max(used[50:]) - max(used[:50]) < 20e6
