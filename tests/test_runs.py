@@ -117,8 +117,10 @@ def test_tensorboard_gets_the_logged_numbers(cli, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     cli("train", "small.yaml", "updates=5", "tensorboard=true", "--out", "run")
-    events = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload().Scalars("kl")
-    assert [event.value for event in events] == pytest.approx([row["kl"] for row in read_metrics(tmp_path / "run")])
+    events = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload().Scalars("loss/likelihood")
+    assert [event.value for event in events] == pytest.approx(
+        [row["loss/likelihood"] for row in read_metrics(tmp_path / "run")]
+    )
 
 
 def test_resuming_can_train_longer_but_not_differently(cli, tmp_path):

@@ -1,9 +1,13 @@
 """Typed settings: one model serves YAML files, keyword arguments and the command line."""
 
+import ast
+import contextlib
+import inspect
 import re
+import textwrap
 import warnings
 from collections.abc import Mapping
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,6 +46,19 @@ def _describe(error: pydantic.ValidationError) -> str:
     else:
         message = f"{problem['msg']}, not {problem['input']!r:.80}."
     return f"{key}: {message}" if key else message
+
+
+def attribute_docs(kind: type) -> dict[str, str]:
+    """The string under each annotated attribute in the source of a class and of its bases, less other libraries'."""
+    texts = {}
+    for base in reversed(kind.__mro__):
+        if issubclass(base, Settings) or base.__module__.startswith("textgym."):
+            with contextlib.suppress(OSError, TypeError, SyntaxError):
+                body = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0].body  # type: ignore[attr-defined]
+                for setting, below in pairwise(body):
+                    if isinstance(setting, ast.AnnAssign) and isinstance(below, ast.Expr):
+                        texts[ast.unparse(setting.target)] = " ".join(ast.literal_eval(below.value).split())
+    return texts
 
 
 class NameTaken(UserWarning):

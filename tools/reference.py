@@ -5,7 +5,6 @@ import importlib
 import inspect
 import re
 import textwrap
-from itertools import pairwise
 from pathlib import Path
 
 import yaml
@@ -14,6 +13,7 @@ from textgym.envs import EnvConfig
 from textgym.registration import built_in_configs
 from textgym.rewards import Term
 from textgym.rewards.term import term_class, term_names
+from textgym.settings import attribute_docs
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by tools/reference.py. -->"
@@ -39,17 +39,6 @@ INTERNAL = {
 
 def own_classes(kind: type) -> list[type]:
     return [each for each in reversed(kind.__mro__) if each.__module__.startswith("textgym.")]
-
-
-def attribute_docs(kind: type) -> dict[str, str]:
-    """The strings that stand under the annotated attributes of a class and its bases."""
-    docs = {}
-    for each in own_classes(kind):
-        [definition] = ast.parse(textwrap.dedent(inspect.getsource(each))).body
-        for first, second in pairwise(definition.body):
-            if isinstance(first, ast.AnnAssign) and isinstance(second, ast.Expr):
-                docs[first.target.id] = second.value.value
-    return docs
 
 
 def prose(text: str | None) -> str:

@@ -1,16 +1,12 @@
 """A term's form, made from its config schema, and the check that the page set nothing else."""
 
-import ast
-import contextlib
-import inspect
-import textwrap
-from itertools import pairwise
 from typing import Any
 
 from textgym.errors import InputError
 from textgym.lab.web.catalog import Choice
 from textgym.rewards import Reward, Term, parse_reward
 from textgym.rewards.parsing import term_source
+from textgym.settings import attribute_docs
 
 _BOUNDS = {"minimum": "min", "exclusiveMinimum": "min", "maximum": "max", "exclusiveMaximum": "max"}
 
@@ -23,7 +19,7 @@ def form_of(name: str) -> dict[str, Any]:
         source = None
     term = _class_of(source)
     about = (getattr(source, "__doc__", None) or "").strip().partition("\n")[0]
-    schema, helps = term.model_json_schema(), _help_texts(term)
+    schema, helps = term.model_json_schema(), attribute_docs(term)
     fields = {key: _field(spec, schema) | {"help": helps.get(key, "")} for key, spec in schema["properties"].items()}
     return {"name": name, "about": about, "loaded": source is not None, "fields": fields}
 
@@ -69,15 +65,3 @@ def _field(spec: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
         if kind == "string" and "format" not in option and "format" not in spec:
             return field | {"kind": "text"}
     return field
-
-
-def _help_texts(term: type[Term]) -> dict[str, str]:
-    """The string under each setting in the classes' source."""
-    texts = {}
-    for base in (base for base in reversed(term.__mro__) if issubclass(base, Term)):
-        with contextlib.suppress(OSError, TypeError, SyntaxError):
-            body = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0].body  # type: ignore[attr-defined]
-            for setting, below in pairwise(body):
-                if isinstance(setting, ast.AnnAssign) and isinstance(below, ast.Expr):
-                    texts[ast.unparse(setting.target)] = " ".join(ast.literal_eval(below.value).split())
-    return texts
