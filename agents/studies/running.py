@@ -18,11 +18,11 @@ from textgym.agents.evaluation import PlayedSplit
 from textgym.agents.recipes import Recipe
 from textgym.agents.runs import Run
 from textgym.agents.studies.study import Study
-from textgym.data.corpus import load_corpus
+from textgym.data.corpus import Corpus, load_corpus
 from textgym.data.files import content_hash, write_atomically
 from textgym.data.run_files import CONFIG_FILE, PRETRAINED_FOLDER, claimed
 from textgym.data.saved_policies import policy_path
-from textgym.envs.config import config_in
+from textgym.envs.config import EnvConfig, config_in
 from textgym.errors import InputError
 from textgym.rewards import parse_reward
 from textgym.rewards.user_code import IMPORTED, import_extensions
@@ -90,8 +90,10 @@ def run_all(study: Study, out: Path, processes: int, tell: Callable[[str], objec
     if out.is_file():
         raise InputError(f"{out} is a file. Choose a folder with --out.")
     firsts, runs = plan(study, out)
-    _check_comparable(study, runs)
-    _check_same_data(runs, out)
+    configs = [config_in(jobs[0].recipe.env or {}) for jobs in runs.values()]
+    corpora = list(map(load_corpus, configs))
+    _check_comparable(study, configs, corpora)
+    _check_same_data(corpora, out)
     by_seed = [job for jobs in zip(*runs.values(), strict=True) for job in jobs]
     stages = [[job for job in stage if job.result() is None] for stage in (firsts, by_seed)]
     left = sum(map(len, stages))
@@ -126,17 +128,15 @@ def _digest(recipe: Recipe) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def _check_comparable(study: Study, runs: dict[str, list[Job]]) -> None:
-    configs = [config_in(jobs[0].recipe.env or {}) for jobs in runs.values()]
-    for config in configs:
-        load_corpus(config).examples(study.split)
+def _check_comparable(study: Study, configs: list[EnvConfig], corpora: list[Corpus]) -> None:
+    for corpus in corpora:
+        corpus.examples(study.split)
     if study.scored_by() == "reward" and len({parse_reward(config.reward).signature for config in configs}) > 1:
         raise InputError("The methods have different rewards, which cannot be compared. Choose a metric with --score.")
 
 
-def _check_same_data(runs: dict[str, list[Job]], out: Path) -> None:
+def _check_same_data(corpora: list[Corpus], out: Path) -> None:
     """Runs are kept by their settings, so those in one folder must all have read the same from a file."""
-    corpora = (load_corpus(config_in(jobs[0].recipe.env or {})) for jobs in runs.values())
     files = {file.resolve() for corpus in corpora for source in corpus.sources.values() for file in source.paths}
     path, now = out / DATA_FILE, {str(file): content_hash(file) for file in sorted(files)}
     before = json.loads(path.read_bytes()) if path.is_file() else {}

@@ -97,6 +97,9 @@ class Examples:
         """In all the references of one example."""
         return self.derived("most_reference_words", lambda: largest_gap(self.references.offsets[self.groups]))
 
+    def longest_reference(self) -> int:
+        return self.derived("longest_reference", lambda: largest_gap(self.references.offsets))
+
     def check_lengths(self) -> None:
         for kind, texts in (("prompt", self.prompts), ("reference", self.references)):
             if len(texts.values) > MAX_WORDS and texts.lengths.max() > MAX_WORDS:

@@ -75,8 +75,7 @@ class Core:
         self.prompts.bind(self.batch.examples)
 
     def _catch_up(self) -> None:
-        """Make the parts anew, and bring them to where the episodes stand."""
-        self._make_parts()
+        """Bring new parts to where the episodes stand."""
         self.prompts.show(every_row := np.ones_like(self.moved), self.batch.example)
         self.speller.spell(every_row, self.ledger.known)
         self._rebind()
@@ -95,6 +94,7 @@ class Core:
             )
         if self.corpus.is_overgrown:
             self._take(self.corpus.pruned())
+            self._make_parts()
             self._catch_up()
         if start is None:
             kernels.draw_examples(rows, self._order, self._stride, self.cursors, self.example)
@@ -220,6 +220,7 @@ class Core:
         for name, array in state["arrays"].items():
             getattr(self, name)[:] = array
         self.ledger.previous[:], self._given = state["previous"], state["given"]
+        self._rebind()
         self._catch_up()
 
 

@@ -48,7 +48,6 @@ class Stage:
         self.examples = [examples[index] for index in self._examples]
         self.cases = [Case(number) for number in range(len(self.examples))]
         self.closings = self.vocab.endings(config.stop_words)
-        self.stops = self.closings[:-1]
         self._stand_in = lru_cache(maxsize=2 * prompts + 64)(self._draw_stand_in)
 
     @cached_property

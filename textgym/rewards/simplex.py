@@ -64,7 +64,7 @@ def solve(tree: Array, costs: Array, targets: int, nodes: int, said: int, wanted
 def _steepest_edge(tree: Array, targets: int, nodes: int, said: int, wanted: int, work: Array) -> int:
     """Work out the flows, in units of 1 / (said * wanted), from the leaves up. -1 if none is negative.
 
-    Of the negative ones it takes the largest for the cut that it makes, which halves the pivots on long texts.
+    Of the negative ones it takes the largest for the cut that it makes, which halves the time on long texts.
     """
     for node in range(nodes):
         work[FLOW, node], work[_SIZE, node] = tree[node, COPIES] * (said if node < targets else wanted), 1

@@ -15,7 +15,6 @@ from textgym.rewards.embedded import EmbeddedTerm, similarity
 from textgym.rewards.simplex import COPIES, FIELDS, FLOW, NOISE_BITS, PARENT, SCRATCH, UNIT, WORD
 from textgym.rewards.term import Pay
 from textgym.rewards.texts import References, Texts
-from textgym.text.ragged import largest_gap
 
 _READ, _TARGETS, _NODES = range(3)  # a tree's size: the words that it has read, and its two counts
 
@@ -48,7 +47,7 @@ class Transport(EmbeddedTerm):
         if not batch.in_env:  # the rows keep their examples, so only theirs need room
             examples = examples.take(batch.example)
         references, words = examples.most_references(), examples.most_reference_words()
-        _check_size(rows, width, words, largest_gap(examples.references.offsets))
+        _check_size(rows, width, words, examples.longest_reference())
         trees = np.empty((rows, words + references * width, FIELDS), np.int64)
         costs, sizes = np.empty((rows, words * width), np.int64), np.zeros((rows, references, 3), np.int64)
         work = np.empty((SCRATCH, words + width + 1), np.int64)
