@@ -14,6 +14,7 @@ from textgym.agents.policies.base import names_pretrained, policy_config
 from textgym.agents.policies.storage import load_policy
 from textgym.agents.recipes import Recipe
 from textgym.agents.rollouts import Envs, text_envs
+from textgym.agents.splits import with_split_of
 from textgym.agents.task import Task, TrainingConfig
 from textgym.agents.text_task import TextTask
 from textgym.agents.trainer import seeded
@@ -23,18 +24,22 @@ from textgym.envs.config import config_in
 from textgym.errors import InputError
 
 
-def trainer_parts(recipe: Recipe, envs: Envs | None = None) -> tuple[Task, Policy, list[Objective], TrainingConfig]:
+def trainer_parts(
+    recipe: Recipe, envs: Envs | None = None, *, resuming: bool = False
+) -> tuple[Task, Policy, list[Objective], TrainingConfig]:
     """The arguments of `Trainer`. Given `envs`, they stand in for the recipe's."""
     training, objectives, start = recipe.training(), recipe.made_objectives(), recipe.policy
     task: Task
     if recipe.text is not None:
         policy = _given_policy(start, training)
-        task = TextTask(recipe.text, training, policy.vocab if policy else None)
+        text = recipe.text if resuming else with_split_of(policy, recipe.text, fixed=False)
+        task = TextTask(text, training, policy.vocab if policy else None)
     else:
         config = config_in(recipe.env or {}) if envs is None else text_envs(envs).config
         if start is None and isinstance(config.vocabulary, str | os.PathLike) and not config.characters:
             start = config.vocabulary
         policy = _given_policy(start, training)
+        config = config if resuming else with_split_of(policy, config, fixed=envs is not None)
         if envs is None:
             config = config.model_copy(update={"vocabulary": policy.vocab}) if policy else config
             extract_features(config, training.torch_device())

@@ -60,7 +60,7 @@ class Decoding(Settings):
         return self.temperature != 1 or self.top_k is not None or self.top_p is not None
 
     @model_validator(mode="after")
-    def _one_method(self) -> "Decoding":
+    def _one_method(self) -> Decoding:
         if self.beam and self.reshapes:
             raise InputError("Beam search does not sample: leave out temperature, top_k and top_p.")
         for key in _OF_SEARCH:
@@ -75,7 +75,7 @@ def generate(policy: Policy, prompts: Sequence[Any], decoding: Decoding, seed: i
     at_once = max(1, _ROWS_AT_ONCE // (decoding.beam or 1) // policy.bulk)
     for start in range(0, len(prompts), at_once):
         shown, copied = policy.take_prompts(prompts[start : start + at_once])
-        texts += map(policy.vocab.decode, complete(shown).tolist(), copied)
+        texts += map(policy.vocab.decode, complete(shown).tolist(), copied, strict=True)
     return texts
 
 
@@ -84,6 +84,7 @@ def completer(policy: Policy, decoding: Decoding, generator: torch.Generator | N
     vocab, stepper = policy.vocab, policy.stepper()
     is_end = end_mask(vocab, policy.rules, policy.device)
     max_length = decoding.max_length or policy.rules.max_length
+    stepper.end_by(max_length)
     if decoding.select:
         stepper.copy_only(selector_of(policy), decoding.select)
     if decoding.beam:

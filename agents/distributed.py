@@ -10,14 +10,13 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from itertools import compress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
 
 from textgym.errors import InputError
 
-Value = TypeVar("Value")
 _TIMEOUT = timedelta(minutes=10)  # for a machine that falls silent; a process that dies is noticed at once
 _BUCKET = 1 << 24  # gradient entries sent at once
 rank, size = 0, 1
@@ -90,7 +89,7 @@ def copy_from_first(module: nn.Module) -> None:
             distributed.broadcast(weight.detach(), 0)
 
 
-def gathered(value: Value) -> list[Value]:
+def gathered[Value](value: Value) -> list[Value]:
     """Each process's value, by rank."""
     values: list[Any] = [value] * size
     if size > 1:

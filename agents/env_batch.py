@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from textgym.agents import distributed
-from textgym.agents.decoding import Guide, Guided
+from textgym.agents.decoding import Choose, Guide, Guided
+from textgym.agents.guards import check_rewards
 from textgym.agents.policies.base import Policy, Reading, Stepper
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.rollouts import Episodes, begin_episodes, play
@@ -27,7 +28,7 @@ class EnvBatch:
     """Each part is worked out when first used, and once."""
 
     def __init__(
-        self, task: "EnvTask", policy: Policy, examples: Array, references: Array, update: int, progress: float = 0
+        self, task: EnvTask, policy: Policy, examples: Array, references: Array, update: int, progress: float = 0
     ) -> None:
         self.task, self.policy, self.examples, self._references = task, policy, examples, references
         self.samples_per_prompt, self._update = task.samples_per_prompt, update
@@ -53,12 +54,12 @@ class EnvBatch:
         """An episode of samples in each env: its `prompts`, `completions`, `texts` and (B, T) `rewards`."""
         (tape := self.task.tape).rewind()
         stepper = self.stepper.recording(tape)
-        return play(self.task.envs, stepper, self.examples, functools.partial(stepper.sample, tape=tape), self.prompts)
+        return self._play(stepper, functools.partial(stepper.sample, tape=tape))
 
     @cached_property
     def greedy(self) -> Episodes:
         """The same, of the likeliest words."""
-        return play(self.task.envs, self.stepper, self.examples, self.stepper.most_likely, self.prompts)
+        return self._play(self.stepper, self.stepper.most_likely)
 
     @cached_property
     def reading(self) -> Reading:
@@ -112,15 +113,21 @@ class EnvBatch:
 
     def play(self, guide: Guide) -> Episodes:
         guided = Guided(guide, len(self.examples), self.policy.device)
-        self._guided = play(self.task.envs, self.stepper, self.examples, guided, self.prompts)
+        self._guided = self._play(self.stepper, guided)
         return self._guided
+
+    def _play(self, stepper: Stepper, choose: Choose) -> Episodes:
+        episodes = play(self.task.envs, stepper, self.examples, choose, self.prompts)
+        check_rewards(episodes.terms, episodes.rewards)
+        return episodes
 
     def returns_of(self, texts: Padded) -> Tensor:
         """What the env pays for saying these, (B,). Any actions after an episode's end are passed over."""
         envs, returns, playing = self.task.envs, np.zeros(len(texts)), np.ones(len(texts), bool)
         envs.reset(options={"examples": self.examples})
         for ids in texts.filled(self.policy.vocab.eos_id).T.numpy(force=True):
-            _, rewards, ended, _, _ = envs.step(ids)
+            _, rewards, ended, _, info = envs.step(ids)
+            check_rewards(info["rewards"], rewards * playing)
             returns += rewards * playing
             playing &= ~ended
         return torch.tensor(returns, dtype=torch.float32, device=texts.ids.device)

@@ -13,6 +13,7 @@ from torch import Tensor
 from textgym.agents import distributed
 from textgym.agents.env_batch import EnvBatch
 from textgym.agents.evaluation import PlayedSplit, check_fit
+from textgym.agents.guards import check_rewards
 from textgym.agents.order import Order
 from textgym.agents.policies.base import Policy
 from textgym.agents.policies.tape import Tape
@@ -38,10 +39,10 @@ class EnvTask(Task):
         super().__init__()
         self.envs, self.env, self.config = envs, text_envs(envs), training
         self.vocab, self.validate_every = self.env.vocab, training.validate_every
-        self.tape = Tape()
+        self.settings, self.tape = self.env.config, Tape()
         self.register_buffer("kl_cost", torch.tensor(training.kl, dtype=torch.float64))
 
-    def prepare(self, policy: Policy, objectives: Sequence["Objective"]) -> None:
+    def prepare(self, policy: Policy, objectives: Sequence[Objective]) -> None:
         fewest = max(objective.fewest_samples_per_prompt() for objective in objectives)
         self.samples_per_prompt = self.config.samples_per_prompt or (1 if fewest == 1 else 4)
         if self.samples_per_prompt < fewest or self.envs.num_envs % self.samples_per_prompt:
@@ -82,7 +83,7 @@ class EnvTask(Task):
         is_ordinary[vocab.first_copy_id :] &= not vocab.actions_are_words
         return is_ordinary.nonzero()[:, 0]
 
-    def _check(self, objective: "Objective") -> None:
+    def _check(self, objective: Objective) -> None:
         if (objective.needs_references or not objective.acts) and not self.env.examples.have_references:
             raise InputError(f"{objective.name} needs references, and {self.env.examples.origin} has none.")
         if objective.acts:
@@ -106,6 +107,7 @@ class EnvTask(Task):
         )
         played = PlayedSplit(policy, config, self.config.decoding, episodes)
         metrics = played.statistics(self.prior)
+        check_rewards({key: metrics[f"reward/{key}"] for key in self.env.reward.keys}, np.array(metrics["reward"]))
         if self.config.select_by in (None, "reward"):
             return metrics["reward"] - self.config.kl * metrics.get("kl", 0), metrics
         score = played.corpus_score(self.config.select_by)

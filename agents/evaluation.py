@@ -19,19 +19,16 @@ from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.envs import EnvConfig, TextVectorEnv
 from textgym.envs.view import CoreView
 from textgym.errors import InputError
-from textgym.rewards import Validity, report, score
-from textgym.rewards.reports import FAMILIES, REPORTED_WITH, example_statistics
-from textgym.text.interning import intern
+from textgym.rewards import Validity, score
+from textgym.rewards.reports import FAMILIES, REPORTED_WITH, Outputs
+from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
-from textgym.text.vocabulary import UNK
-from textgym.text.writing import Writer
+from textgym.text.ragged import Ragged
+from textgym.text.vocabulary import with_no_match
+from textgym.text.writing import Spelling
 
 EPISODES_WITHOUT_REFERENCES = 5000
 _ROWS_AT_ONCE = 250
-_MATCHES_NOTHING = "ǂǂǂǂǂ"  # a generated <unk>, as letters that no reference has
-_ON_TOKENS = ("coco", "cider", "meteor")
-
-Texts = tuple[list[str], list[list[str]]]
 
 
 def evaluate_policy(
@@ -87,12 +84,12 @@ class PlayedSplit:
             policy.follow(config.rules())
         episodes_of = _player(policy, decoding, torch.Generator(policy.device).manual_seed(seed))
         self.batches: list[Episodes] = []
-        self._said: list[str] = []
+        self._said: list[tuple[Lexicon, Ragged]] = []
         for chosen in np.split(self.indices, range(envs.num_envs, episodes, envs.num_envs)):
             if len(chosen) < envs.num_envs:
                 envs = TextVectorEnv(config, len(chosen), "Disabled")
             self.batches.append(episodes_of(envs, chosen))
-            self._said += _words_said(envs)
+            self._said.append((envs.examples.lexicon, envs.words_said()))
 
     @torch.no_grad()
     def statistics(self, prior: Policy | None = None) -> Metrics:
@@ -114,17 +111,7 @@ class PlayedSplit:
         return float(self.corpus_scores(REPORTED_WITH[name][:1])[name])
 
     def corpus_scores(self, families: Iterable[str] = FAMILIES) -> Metrics:
-        """Raw text is reported against the references as they were written; COCO's metrics always take tokens."""
-        if not self.envs.examples.have_references:
-            return {}
-        vocab, (texts, tokens) = load_corpus(self.envs.config).word_vocab, self._reported
-        on_tokens = [family for family in families if family in _ON_TOKENS]
-        scores = report(*texts, [each for each in families if each not in on_tokens], tokenized=not vocab.readable)
-        if vocab.lowercase:  # both sides were lower-cased before sacrebleu saw them
-            scores |= {
-                key: text.replace("case:mixed", "case:lc") for key, text in scores.items() if isinstance(text, str)
-            }
-        return scores | report(*tokens, on_tokens)
+        return self._outputs.report(families) if self.envs.examples.have_references else {}
 
     def by_example(self, name: str) -> Array:
         """Each episode's part in a score, from which `corpus_value` gives that of any resample: (N, statistics)."""
@@ -132,47 +119,36 @@ class PlayedSplit:
             return torch.cat([episodes.rewards.sum(1, keepdim=True) for episodes in self.batches]).numpy(force=True)
         if not self.envs.examples.have_references:
             raise InputError(f"{name} needs references, and {self.envs.examples.origin} has none.")
-        tokenized = not load_corpus(self.envs.config).word_vocab.readable
-        return example_statistics(name, *self._reported[name in _ON_TOKENS], tokenized=tokenized)
+        return self._outputs.example_statistics(name)
 
     @cached_property
-    def _reported(self) -> tuple[Texts, Texts]:
-        """For most metrics, and for those that take tokens."""
-        config, tokens = self.envs.config, self._written(readable=False)
-        texts = self._as_users_wrote() if load_corpus(config).word_vocab.readable else tokens
-        return texts, _without_punctuation(tokens) if config.has_images else tokens
-
-    def _written(self, readable: bool) -> Texts:
-        examples, said = self.envs.examples, intern(self._said)
-        write, write_said = (Writer(words, readable).write_one for words in (examples.lexicon.words, said.words()))
-        spans = (range(examples.groups[index], examples.groups[index + 1]) for index in self.indices)
-        references = [[write(examples.references[each]) for each in span] for span in spans]
-        return [write_said(said.texts[row]) for row in range(len(said.texts))], references
-
-    def _as_users_wrote(self) -> Texts:
-        corpus, (hypotheses, references) = load_corpus(self.envs.config), self._written(readable=True)
-        cased = str.lower if corpus.word_vocab.lowercase else str
+    def _outputs(self) -> Outputs:
+        """Raw text is reported against the references as they were written."""
+        config, examples, corpus = self.envs.config, self.envs.examples, load_corpus(self.envs.config)
+        lexicon, vocab = examples.lexicon, corpus.word_vocab
         if isinstance(self.envs.vocab, PieceVocabulary):
-            hypotheses = [cased(text) for episodes in self.batches for text in episodes.texts]
-        if not self.envs.config.aligned and (originals := corpus.original_references(self.envs.config.split)):
-            references = [list(map(cased, originals[index])) for index in self.indices]
-        return hypotheses, references
+            hypotheses = [text for episodes in self.batches for text in episodes.texts]
+        else:
+            hypotheses = self._written(with_no_match(lexicon.scored_spelling))
+        is_raw = vocab.readable and not lexicon.tokenized and not config.aligned
+        if is_raw and (originals := corpus.original_references(config.split)):
+            references = [originals[index] for index in self.indices]
+        else:
+            writer = lexicon.writer_of(lexicon.scored_spelling)
+            references = [examples.written_by(writer, index).references for index in self.indices]
+        return Outputs(hypotheses, references, lexicon.tokenized, config.language, vocab.lowercase)
+
+    def _written(self, spelling: Spelling) -> list[str]:
+        return [text for lexicon, said in self._said for text in lexicon.writer_of(spelling).write_all(said)]
 
     def _invalid_share(self) -> Metrics:
         """By the reward's own dictionary, or by the built-in one; other vocabularies might need Enchant."""
         term = next((term for term in self.envs.reward if isinstance(term, Validity)), None)
         if term is None and self.envs.vocab != vocabulary_of(BUILT_IN):
             return {}
-        counts = Counter(" ".join(self._said).replace(_MATCHES_NOTHING, UNK).split())
-        invalid = np.dot(score(Validity(invalid=1, words=term.words if term else None), counts), [*counts.values()])
-        return {"invalid": float(invalid / max(counts.total(), 1))}
-
-
-def _words_said(envs: TextVectorEnv) -> list[str]:
-    """Each row's words, between spaces."""
-    lexicon, said = envs.examples.lexicon, envs.words_said()
-    rows = (said[row].tolist() for row in range(len(said)))
-    return [" ".join([_MATCHES_NOTHING if at == lexicon.unk_id else lexicon.words[at] for at in row]) for row in rows]
+        counts = Counter(" ".join(self._written(self.envs.examples.lexicon.scheme.as_words)).split())
+        invalid = score(Validity(invalid=1, words=term.words if term else None), counts, tokenized=True)
+        return {"invalid": float(np.dot(invalid, [*counts.values()]) / max(counts.total(), 1))}
 
 
 def _player(
@@ -189,13 +165,3 @@ def _player(
         return replay(envs, prompts, search(prompts))
 
     return searched
-
-
-def _without_punctuation(texts: Texts) -> Texts:
-    """As the COCO tool scores captions."""
-
-    def bare(text: str) -> str:
-        return " ".join(word for word in text.split() if any(map(str.isalnum, word))) or text
-
-    hypotheses, references = texts
-    return list(map(bare, hypotheses)), [list(map(bare, group)) for group in references]

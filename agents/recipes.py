@@ -12,11 +12,13 @@ from textgym.agents.policies import POLICIES
 from textgym.agents.policies.base import names_pretrained
 from textgym.agents.task import TrainingConfig
 from textgym.data.hub import hub_name
+from textgym.data.run_config import load_config_file
 from textgym.data.streams import TextConfig
 from textgym.envs import EnvConfig
+from textgym.envs.config import config_in
 from textgym.errors import InputError, unknown, unknown_kind
 from textgym.registration import built_in_recipes
-from textgym.settings import read_yaml
+from textgym.settings import as_keys, listed
 
 DEFAULT_RECIPE = "sentence-completion"
 _DEEPEST_BASE = 8
@@ -57,7 +59,10 @@ class Recipe(TrainingConfig):
     def training(self) -> TrainingConfig:
         return TrainingConfig(**{key: getattr(self, key) for key in TrainingConfig.model_fields})
 
-    def first_stage(self) -> "Recipe | None":
+    def task_settings(self) -> EnvConfig | TextConfig:
+        return config_in(self.env or {}) if self.text is None else self.text
+
+    def first_stage(self) -> Recipe | None:
         """None where there is nothing to pretrain, as when `policy` names a trained one."""
         is_new = self.policy is None or (isinstance(self.policy, Mapping) and not names_pretrained(self.policy))
         if self.pretrain is None or not is_new:
@@ -81,7 +86,7 @@ def read_recipe(recipe: str | Path, base: str | None = None, *, depth: int = 0) 
         raise InputError(f"{path} is a folder, not a recipe. To continue the run in it: --out {path} --resume")
     if not path.is_file():
         raise InputError(f"{unknown('recipe', str(recipe), built_in_recipes())} Or give a YAML file.")
-    keys = {"name": path.stem, **read_yaml(path)}
+    keys = {"name": path.stem, **as_keys(load_config_file(path), path)}
     try:
         if base and "base" not in keys:
             raise InputError("base: This recipe is whole, and builds on no other.")
@@ -97,7 +102,7 @@ def read_recipe(recipe: str | Path, base: str | None = None, *, depth: int = 0) 
 
 
 def recipe_with(recipe: str | Path, overrides: Mapping[str, Any]) -> Recipe:
-    keys = read_recipe(recipe, overrides.get("base"))
+    keys, overrides = read_recipe(recipe, overrides.get("base")), listed(dict(overrides))
     others = {key: value for key, value in overrides.items() if key != "base"}
     return Recipe(**with_overrides(keys, others) | {"started_with": overrides})
 
@@ -128,7 +133,7 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
                 raise InputError(f"{dotted}: {name} is {inner!r:.60}, which has no keys.")
             section[name] = dict(inner)
             section = section[name]
-        if last == "epochs":
+        if last == "epochs" and value is not None:
             section.pop("updates", None)
         section[last] = value
     return keys

@@ -56,6 +56,7 @@ def play(envs: Envs, stepper: Stepper, examples: Array, choose: Choose, prompts:
         envs.reset(options={"examples": examples})
     env = text_envs(envs)
     max_length = env.config.max_length
+    stepper.end_by(max_length)
     if stepper.device.type != "cpu" and envs is env and not isinstance(choose, Guided):  # then only the rules end it
         is_end = end_mask(env.vocab, env.config, stepper.device)
         return replay(envs, prompts, unroll_on_device(stepper, prompts, choose, is_end, max_length))

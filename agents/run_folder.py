@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import yaml
 from torch import Tensor
 
+from textgym.agents.guards import check_finite
 from textgym.agents.policies.base import Policy
 from textgym.agents.policies.storage import (
     as_arrays,
@@ -20,6 +20,7 @@ from textgym.agents.policies.storage import (
 )
 from textgym.agents.task import Metrics
 from textgym.data.files import naming, write_atomically
+from textgym.data.run_config import Fingerprints, write_run_config
 from textgym.data.run_files import (
     CHECKPOINT_FILE,
     CONFIG_FILE,
@@ -43,7 +44,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
 
     @classmethod
-    def create(cls, path: str | Path) -> "RunFolder":
+    def create(cls, path: str | Path) -> RunFolder:
         """Claim a folder that is new or empty."""
         folder = cls(path)
         folder.check_unused()
@@ -55,9 +56,8 @@ class RunFolder:
         if self.path.is_file() or (self.path.exists() and any(self.path.iterdir())):
             raise InputError(f"{self.path} already exists. Choose another folder, or continue a run with --resume.")
 
-    def write_config(self, recipe: Mapping[str, Any]) -> None:
-        text = yaml.safe_dump(dict(recipe), sort_keys=False, allow_unicode=True)
-        write_atomically(self.path / CONFIG_FILE, text.encode())
+    def write_config(self, recipe: Mapping[str, Any], fingerprints: Fingerprints) -> None:
+        write_run_config(self.path, recipe, fingerprints)
 
     def write_metrics(self, history: Iterable[Metrics]) -> None:
         write_atomically(self.path / METRICS_FILE, "".join(map(_json_line, history)).encode())
@@ -75,7 +75,7 @@ class RunFolder:
         write_atomically(self.path / OUTPUTS_FILE, "".join(map(_json_line, outputs)).encode())
         write_atomically(self.path / REPORT_FILE, f"{json.dumps(scores, indent=1)}\n".encode())
 
-    def write_checkpoint(self, trainer: "Trainer") -> None:
+    def write_checkpoint(self, trainer: Trainer) -> None:
         """All that resuming needs goes in one file, so no crash can leave parts of two updates."""
         best_score, best_weights = trainer.best or (None, {})
         parts = {
@@ -86,6 +86,7 @@ class RunFolder:
             **{f"adam{index}": moments for index, moments in trainer.optimizer.state_dict()["state"].items()},
         }
         tensors = {f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
+        check_finite(tensors)
         progress = {"updates": trainer.updates, "best_score": best_score, "origin": trainer.policy.origin}
         write_tensors(self.path / CHECKPOINT_FILE, as_arrays(tensors), describe_policy(trainer.policy) | progress)
         save_policy(trainer.policy, self.path / POLICY_FILE, best_weights)
@@ -96,7 +97,7 @@ class RunFolder:
             return load_policy(self.path / PRIOR_FILE)
         return Checkpoint(self.path).prior() if (self.path / CHECKPOINT_FILE).exists() else None
 
-    def read_checkpoint(self) -> "Checkpoint | None":
+    def read_checkpoint(self) -> Checkpoint | None:
         """None if the run ended before its first save."""
         if not (self.path / CHECKPOINT_FILE).exists() and not (self.path / POLICY_FILE).exists():
             return None
@@ -122,7 +123,7 @@ class Checkpoint:
         weights = {name.removeprefix("prior."): task[name] for name in task if name.startswith("prior.")}
         return restore_policy(weights, self._description, self._folder / CHECKPOINT_FILE) if weights else None
 
-    def restore(self, trainer: "Trainer") -> None:
+    def restore(self, trainer: Trainer) -> None:
         """Bring a trainer, made with `policy()`, to the saved update."""
         parts, updates = self._parts, self._description["updates"]
         try:

@@ -1,5 +1,6 @@
 """A recipe's run in its folder: started or resumed, logged, and saved as it goes."""
 
+import contextlib
 import math
 import time
 import warnings
@@ -13,14 +14,16 @@ from textgym.agents.env_task import EnvTask
 from textgym.agents.evaluation import PlayedSplit
 from textgym.agents.policies import Policy
 from textgym.agents.recipes import Recipe, with_overrides
+from textgym.agents.resuming import check_settings, checked_task, without_repeats
 from textgym.agents.run_folder import RunFolder
+from textgym.agents.splits import check_stages
 from textgym.agents.task import Metrics
 from textgym.agents.trainer import Trainer
+from textgym.data.run_config import read_run_config
 from textgym.data.run_files import CONFIG_FILE, PRETRAINED_FOLDER, PRIOR_FILE
+from textgym.envs.fingerprints import DATA_KEYS
 from textgym.errors import InputError
-from textgym.settings import read_yaml
 
-_MAY_CHANGE_ON_RESUME = {"updates", "device", "save_every", "tensorboard", "patience", "report"}
 _SAMPLES, _TRIAL_EPISODES = 6, 64
 
 
@@ -30,27 +33,30 @@ class Run:
         self.total = _total_updates(recipe, trainer)
         self._board = _tensorboard(folder.path, trainer.updates) if recipe.tensorboard else None
         _check_same_everywhere(self.total, trainer)
-        folder.write_config(_config(recipe, trainer))
+        folder.write_config(_config(recipe, trainer), trainer.fingerprints)
         folder.write_metrics(trainer.history)
 
     @classmethod
-    def start(cls, recipe: Recipe, path: Path) -> "Run":
+    def start(cls, recipe: Recipe, path: Path) -> Run:
         """Nothing is written until the recipe is known to be sound."""
         RunFolder(path).check_unused()
         trainer = _checked_trainer(recipe)
         return cls(recipe, trainer, RunFolder.create(path))
 
     @classmethod
-    def resume(cls, path: Path, overrides: Mapping[str, Any]) -> "Run":
-        """Overrides may repeat the run's settings, or change how long and where it trains."""
-        folder, saved = RunFolder(path), read_yaml(path / CONFIG_FILE)
+    def resume(cls, path: Path, overrides: Mapping[str, Any]) -> Run:
+        """Overrides may repeat the run's settings, change how long and where it trains, or follow moved files."""
+        folder, saved = RunFolder(path), read_run_config(path)
+        asked = with_overrides(saved.keys, overrides)
+        checked_task(saved, Recipe(**asked), path)
         checkpoint = folder.read_checkpoint()
-        start = {"policy": checkpoint.policy()} if checkpoint else {}
-        recipe = Recipe(**with_overrides(saved, overrides) | start)
-        trainer = Trainer(*trainer_parts(recipe))
+        start = checkpoint and checkpoint.policy()
+        if start and isinstance(start.origin, str) and isinstance(saved.keys.get("policy"), str):
+            start.origin = saved.keys["policy"]
+        recipe = Recipe(**asked | ({"policy": start} if start else {}))
+        trainer = Trainer(*trainer_parts(recipe, resuming=True))
         now = _config(recipe, trainer)
-        if overrides:
-            _check_unchanged(saved | {"pretrain": None}, now | {"pretrain": recipe.pretrain}, path)
+        check_settings(with_overrides(saved.keys, {}), asked, recipe.model_dump(exclude={"policy"}) | now, path)
         if checkpoint:
             checkpoint.restore(trainer)
         if now["updates"] < trainer.updates:
@@ -73,7 +79,14 @@ class Run:
                 saved_at = time.monotonic()
             return callback(metrics)
 
-        self.trainer.learn(0 if self.finished else self.total - self.trainer.updates, after_update)
+        try:
+            self.trainer.learn(0 if self.finished else self.total - self.trainer.updates, after_update)
+        except InputError:
+            # The updates before a reward failed are sound. Running text has already moved on in its streams.
+            if self.trainer.is_between_updates and isinstance(self.trainer.task, EnvTask) and distributed.size == 1:
+                with contextlib.suppress(InputError):
+                    self.folder.write_checkpoint(self.trainer)
+            raise
         self.folder.write_checkpoint(self.trainer)
         if self._board:
             self._board.close()
@@ -113,10 +126,12 @@ def new_runs(recipe: Recipe, path: Path) -> Iterator[Run]:
         yield Run.start(recipe, path)
         return
     RunFolder(path).check_unused()
+    check_stages(first, recipe)
     _checked_trainer(first)
-    keys = _checked_trainer(recipe).recipe()
-    task = {key: keys[key] for key in ("env", "text") if key in keys}  # with files named from any folder
-    RunFolder.create(path).write_config(recipe.given_keys() | task)
+    trainer = _checked_trainer(recipe)
+    keys, fingerprints = recipe.given_keys() | trainer.task.recipe_keys(), trainer.fingerprints
+    del trainer
+    RunFolder.create(path).write_config(keys, fingerprints)
     yield from resumed_runs(path, {})
 
 
@@ -130,21 +145,32 @@ def resumed_runs(path: Path, overrides: Mapping[str, Any]) -> Iterator[Run]:
         raise InputError(
             f"Another library trained {path}. To train on from its weights, start a run with policy={path}"
         )
-    saved, inner = read_yaml(path / CONFIG_FILE), path / PRETRAINED_FOLDER
-    repeated = (saved.get("started_with") or {}).items()
-    overrides = {key: value for key, value in overrides.items() if (key, value) not in list(repeated)}
-    if not saved.get("pretrain"):
+    saved, inner = read_run_config(path), path / PRETRAINED_FOLDER
+    overrides = without_repeats(overrides, saved)
+    if saved.keys.get("pretrain") is None:
         yield Run.resume(path, overrides)
         return
-    recipe = Recipe(**with_overrides(saved, overrides))
-    _check_unchanged(Recipe(**saved).model_dump(), recipe.model_dump(), path)
+    asked, own = with_overrides(saved.keys, overrides), Recipe(**saved.keys)
+    task, fingerprints = checked_task(saved, Recipe(**asked), path)
+    recipe = Recipe(**asked | task)
+    check_settings(own.model_dump(), recipe.model_dump(), recipe.model_dump(), path)
     if (first := recipe.first_stage()) and (inner / CONFIG_FILE).is_file():
-        yield Run.resume(inner, first.model_dump(include={"device"}))
+        run = Run.resume(inner, first.model_dump(include={"device"}) | _task_changes(own.first_stage() or own, first))
     elif first:
         inner.mkdir(exist_ok=True)
-        yield Run(first, Trainer(*trainer_parts(first)), RunFolder(inner))
+        run = Run(first, Trainer(*trainer_parts(first)), RunFolder(inner))
+    RunFolder(path).write_config(recipe.given_keys(), fingerprints)
+    if first:
+        yield run
     recipe = Recipe(**recipe.given_keys() | {"policy": str(inner), "pretrain": None})
-    yield Run(recipe, Trainer(*trainer_parts(recipe)), RunFolder(path))
+    yield Run(recipe, Trainer(*trainer_parts(recipe, resuming=True)), RunFolder(path))
+
+
+def _task_changes(before: Recipe, now: Recipe) -> dict[str, Any]:
+    """The overrides that say where a stage's files have moved to."""
+    kind = "env" if now.text is None else "text"
+    old, new = (recipe.given_keys().get(kind) or {} for recipe in (before, now))
+    return {f"{kind}.{key}": new[key] for key in (*DATA_KEYS, "reward") if key in new and new[key] != old.get(key)}
 
 
 def _checked_trainer(recipe: Recipe) -> Trainer:
@@ -168,22 +194,6 @@ def _check_same_everywhere(total: int, trainer: Trainer) -> None:
         )
     for module in (trainer.policy, trainer.heads, task):
         distributed.copy_from_first(module)
-
-
-def _check_unchanged(saved: Mapping[str, Any], now: Mapping[str, Any], path: Path) -> None:
-    if changed := [key for key in saved if key not in _MAY_CHANGE_ON_RESUME and not _holds(now.get(key), saved[key])]:
-        raise InputError(
-            f"{changed[0]} differs from the run's own setting in {path / CONFIG_FILE}. "
-            f"For other settings, start a new run; policy={path} starts it from this one's saved weights."
-        )
-
-
-def _holds(now: Any, saved: Any) -> bool:
-    """Whether a setting is as it was saved. A saved section lacks the keys that later versions have added."""
-    if isinstance(now, Mapping) and isinstance(saved, Mapping):
-        added = (now[key] for key in now.keys() - saved.keys())
-        return not any(added) and all(_holds(now.get(key), saved[key]) for key in saved)
-    return bool(now == saved)
 
 
 def _config(recipe: Recipe, trainer: Trainer) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def excess_attention(coverage: Tensor) -> Tensor:
 
 @torch.inference_mode()
 def beam_search(
-    stepper: Stepper, prompts: Padded, decoding: "Decoding", is_end: Tensor, barred: Tensor | None, max_length: int
+    stepper: Stepper, prompts: Padded, decoding: Decoding, is_end: Tensor, barred: Tensor | None, max_length: int
 ) -> Padded:
     """Each prompt's completion with the best log p / length_divisor - coverage_penalty * excess_attention.
 
@@ -69,7 +69,7 @@ def beam_search(
     return Padded(best[:, : int(lengths.max())], lengths)
 
 
-def _forbid(log_probs: Tensor, said: Tensor, decoding: "Decoding", is_end: Tensor, barred: Tensor | None) -> None:
+def _forbid(log_probs: Tensor, said: Tensor, decoding: Decoding, is_end: Tensor, barred: Tensor | None) -> None:
     """Make forbidden words a last resort, so that there is always a completion."""
     if barred is not None:
         log_probs.unflatten(0, (len(barred), -1)).add_(barred[:, None] * _LAST_RESORT)

@@ -1,5 +1,6 @@
 """What a set of episodes is like, beside its reward."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from textgym.agents.rollouts import Episodes
 from textgym.agents.task import Metrics
 from textgym.compiled import Array
+from textgym.text.interning import intern
+from textgym.text.joiners import bare_words
 from textgym.text.ragged import Ragged, offsets_of
 from textgym.text.rules import SENTENCE_STOPS
-from textgym.text.tokenizing import split_chunk, tokenize
+from textgym.text.tokenizing import tokenize
 from textgym.text.vocabulary import Vocabulary
 
 _DANGLING = {"a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for", "from", "by"}
@@ -18,10 +21,18 @@ _DANGLING = {"a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for
 def words_of(batches: Sequence[Episodes], vocab: Vocabulary) -> tuple[Ragged, list[str]]:
     """The completions without their end tokens, and the words that their ids stand for."""
     if not vocab.actions_are_words:
-        return tokenize([text for episodes in batches for text in episodes.texts], split_chunk)
+        return tokenize([text for episodes in batches for text in episodes.texts], bare_words)
     actions = Ragged.join([episodes.completions.ragged() for episodes in batches])
     is_word = actions.values != vocab.eos_id
-    return Ragged(actions.values[is_word], offsets_of(is_word)[actions.offsets]), vocab.words
+    words, spellings = _bare_words(vocab)
+    return Ragged(words[actions.values[is_word]], offsets_of(is_word)[actions.offsets]), spellings
+
+
+@functools.lru_cache(maxsize=4)
+def _bare_words(vocab: Vocabulary) -> tuple[Array, list[str]]:
+    """Each action's number among the words without their joiners, and those."""
+    bare = intern([*map(vocab.bare, vocab.words)])
+    return bare.texts.values, bare.words()
 
 
 def describe(batches: Sequence[Episodes], vocab: Vocabulary) -> Metrics:

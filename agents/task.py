@@ -12,6 +12,8 @@ from textgym.agents.decoding import Decoding
 from textgym.agents.policies.base import Policy
 from textgym.agents.policies.linear import has_bfloat16
 from textgym.agents.schedules import Schedule
+from textgym.data.streams import TextConfig
+from textgym.envs import EnvConfig
 from textgym.errors import InputError
 from textgym.settings import Settings
 from textgym.text.vocabulary import Vocabulary
@@ -89,9 +91,10 @@ class Task(nn.Module, ABC):
     vocab: Vocabulary
     updates_per_epoch: int
     validate_every: int | None
+    settings: EnvConfig | TextConfig
 
     @abstractmethod
-    def prepare(self, policy: Policy, objectives: Sequence["Objective"]) -> None:
+    def prepare(self, policy: Policy, objectives: Sequence[Objective]) -> None:
         """Check that these can learn here, and get ready for them."""
 
     @abstractmethod

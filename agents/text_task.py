@@ -16,8 +16,9 @@ from textgym.agents.policies.base import Policy, State
 from textgym.agents.policies.lstm import LstmPolicy
 from textgym.agents.task import Metrics, Task, TrainingConfig
 from textgym.compiled import Array
-from textgym.data.sources import portable, split_name
+from textgym.data.sources import split_name
 from textgym.data.streams import TextConfig, load_streams
+from textgym.envs.fingerprints import stored_settings
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
 
@@ -32,7 +33,8 @@ class TextTask(Task):
 
     def __init__(self, text: TextConfig, training: TrainingConfig, vocab: Vocabulary | None) -> None:
         super().__init__()
-        self.text, self.seed = text, training.seed
+        self.settings = self.text = text
+        self.seed = training.seed
         self.streams, self.vocab = load_streams(text, vocab)
         words = len(self.streams.get("train", ()))
         self.rows = max(1, min(training.batch_size, words // (text.window * _FEWEST_WINDOWS)))
@@ -46,7 +48,7 @@ class TextTask(Task):
         self._stream("train")
         self.register_buffer("carried", torch.stack(_language_model(policy).blank_state(self.rows)))
 
-    def batch(self, policy: Policy, update: int, progress: float = 0) -> "TextBatch":
+    def batch(self, policy: Policy, update: int, progress: float = 0) -> TextBatch:
         stream, window = self.streams["train"], self.text.window
         epoch, step = divmod(update, self.updates_per_epoch)
         shift = np.random.default_rng([self.seed, epoch]).integers(len(stream))
@@ -81,7 +83,7 @@ class TextTask(Task):
         return zlib.crc32(self.streams["train"].tobytes()), self.text.window
 
     def recipe_keys(self) -> dict[str, Any]:
-        return {"text": self.text.model_dump(mode="json", exclude={"data"}) | {"data": portable(self.text.data)}}
+        return {"text": stored_settings(self.text)}
 
     def _stream(self, split: str) -> Array:
         if split_name(split) not in self.streams:

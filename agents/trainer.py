@@ -4,6 +4,7 @@ import contextlib
 import copy
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -13,11 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from textgym.agents import distributed
+from textgym.agents.guards import bound_gradients
 from textgym.agents.objectives import Objective
 from textgym.agents.policies.base import Policy
 from textgym.agents.run_folder import RunFolder
 from textgym.agents.schedules import value_at
 from textgym.agents.task import Batch, Metrics, Task, TrainingConfig
+from textgym.data.run_files import out_of_patience
+from textgym.envs.fingerprints import fingerprints_if_found
 from textgym.errors import InputError
 
 
@@ -30,11 +34,17 @@ class Trainer:
         self.history: list[Metrics] = []
         self.best: tuple[float, dict[str, Tensor]] | None = None
         """The best validation score so far, and the weights that gave it."""
+        self.is_between_updates = True
+        """False while the weights are ahead of `history`."""
         self._folder: RunFolder | None = None
         task.prepare(policy, objectives)
+        self.fingerprints = fingerprints_if_found(task.settings)
+        """Of the data and the reward's code, as training found them."""
         with seeded(config.seed, policy.device):
             self.heads = nn.ModuleList(objective.make_head(policy) for objective in objectives).to(policy.device)
         word_biases, others = policy.biases_and_others()
+        if config.word_bias_lr is not None and not word_biases:
+            warnings.warn("word_bias_lr does nothing, as this policy has no word biases. Set it to null.", stacklevel=2)
         groups: list[dict[str, Any]] = [
             {"params": [p for p in others if p.dim() > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in others if p.dim() <= 1]},
@@ -51,10 +61,7 @@ class Trainer:
     @property
     def out_of_patience(self) -> bool:
         """Whether the last `patience` validations have all failed to beat the best before them."""
-        if not (patience := self.config.patience) or not self.history or "valid/score" not in self.history[-1]:
-            return False
-        scores = [metrics["valid/score"] for metrics in self.history if "valid/score" in metrics]
-        return len(scores) - 1 - int(np.argmax(scores)) >= patience
+        return out_of_patience(self.history, self.config.patience)
 
     def best_policy(self) -> Policy:
         """A copy with the weights that validated best; with no validation, the policy itself."""
@@ -74,19 +81,20 @@ class Trainer:
             start = self._validate("start")  # a trained start is kept unless training beats it
         while self.updates < total:
             metrics = self._update(progress=self.updates / total) | ({} if self.history else start)
-            every = self.task.validate_every
+            self.history.append(metrics)
+            self.is_between_updates, every = True, self.task.validate_every
             if every and (metrics["update"] % every == 0 or metrics["update"] == total):
                 metrics |= self._validate("valid")
-            self.history.append(metrics)
             if any(distributed.gathered(callback is not None and callback(metrics) is False)) or self.out_of_patience:
                 break
         return self
 
     def save(self, folder: str | Path) -> None:
         """Write a run folder, which `load_policy` reads. Another run's folder is never overwritten."""
+        keys = self.recipe() | {"updates": self.updates}
         if self._folder is None or self._folder.path.resolve() != Path(folder).expanduser().resolve():
             self._folder = RunFolder.create(folder)
-        self._folder.write_config(self.recipe() | {"updates": self.updates})
+        self._folder.write_config(keys, self.fingerprints)
         self._folder.write_metrics(self.history)
         self._folder.write_checkpoint(self)
 
@@ -127,20 +135,23 @@ class Trainer:
     def _descend(self, batch: Batch, weights: list[float]) -> Metrics:
         """One step on the weighted sum of the objectives' losses."""
         self.optimizer.zero_grad()
-        losses, metrics = [], {}
-        # Some versions of torch would reuse a rollout's casts of the weights, which carry no gradient.
-        with torch.autocast(self.policy.device.type, torch.bfloat16, self.config.uses_bfloat16(), cache_enabled=False):
+        losses, metrics, names = [], {}, []
+        with torch.autocast(self.policy.device.type, torch.bfloat16, self.config.uses_bfloat16()):
             for objective, head, weight in zip(self.objectives, self.heads, weights, strict=True):
                 if weight:
                     losses.append(weight * (loss := objective.loss(batch, head)))
-                    metrics[f"loss/{objective.name}"] = loss.item()
-        loss = torch.stack(losses).sum()
-        if not math.isfinite(loss.item()):
-            raise InputError(f"The loss of update {self.updates + 1} is {loss.item()}. Lower lr or the rewards' scale.")
-        loss.backward()
+                    metrics[f"loss/{objective.name}"] = value = loss.item()
+                    names.append(objective.name)
+                    if not math.isfinite(value):
+                        raise InputError(
+                            f"The {objective.name} loss of update {self.updates + 1} is {value}. "
+                            "Lower lr, or the rewards' scale."
+                        )
+        torch.stack(losses).sum().backward()
         distributed.average_gradients([*self.policy.parameters(), *self.heads.parameters()])
-        if self.config.clip:
-            nn.utils.clip_grad_norm_(self.policy.parameters(), self.config.clip)
+        for module, clip in ((self.policy, self.config.clip), (self.heads, None)):
+            bound_gradients(list(module.parameters()), self.optimizer, clip, " and ".join(names))
+        self.is_between_updates = False
         self.optimizer.step()
         return metrics
 

@@ -72,7 +72,7 @@ def _check_readable(files: Sequence[Path]) -> None:
     for file in files:
         try:
             Image.open(file).close()
-        except (OSError, Image.DecompressionBombError):
+        except OSError, Image.DecompressionBombError:
             unreadable.append(str(file))
     if unreadable:
         listed = textwrap.shorten(", ".join(unreadable), 2000, placeholder=" ...")

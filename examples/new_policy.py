@@ -38,7 +38,7 @@ class GruPolicy(Policy):
             features.append(self.after_word(features[-1], ids))
         return WordReading(completions, torch.stack(features, 1)[completions.mask], self.words)
 
-    def stepper(self) -> "GruStepper":
+    def stepper(self) -> GruStepper:
         return GruStepper(self)
 
 

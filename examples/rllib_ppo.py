@@ -37,10 +37,18 @@ algorithm = (
         gym_env_vectorize_mode="vector_entry_point",
     )
     .rl_module(rl_module_spec=RLModuleSpec(ActorCritic))
-    .training(lr=0.003, gamma=1.0, lambda_=0.9, train_batch_size_per_learner=1024, minibatch_size=256, num_epochs=4)
+    .training(
+        lr=0.003,
+        entropy_coeff=0.005,
+        gamma=1.0,
+        lambda_=0.9,
+        train_batch_size_per_learner=1024,
+        minibatch_size=256,
+        num_epochs=4,
+    )
     .debugging(seed=0)
     .build_algo()
 )
-returns = [algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(30)]
+returns = [algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(40)]
 print(f"untrained: {returns[0]:.2f}\ntrained: {returns[-1]:.2f}")
 algorithm.stop()

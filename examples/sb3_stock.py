@@ -8,7 +8,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 from textgym.integrations.sb3 import TextVecEnv, WordFeatures
 
-ON_POLICY = {"n_steps": 16, "batch_size": 256, "n_epochs": 4, "learning_rate": 0.003}
+ON_POLICY = {"n_steps": 16, "batch_size": 256, "n_epochs": 4, "learning_rate": 0.003, "ent_coef": 0.03}
 OFF_POLICY = {"train_freq": 1, "batch_size": 128, "learning_rate": 0.003, "target_update_interval": 500}
 ALGORITHMS = {
     "PPO": (PPO, "MultiInputPolicy", ON_POLICY),

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import gymnasium as gym
@@ -24,9 +25,25 @@ settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run in a process for each core
 
 DEBIAN_WORDNET = Path("/usr/share/wordnet")
-FILES_NEED = {"test_lab_page.py": "playwright", "test_sb3.py": "sb3_contrib", "test_transformers.py": "trl"}
-if not os.environ.get("TEXTGYM_TEST_ALL"):
-    collect_ignore = [file for file, module in FILES_NEED.items() if not importlib.util.find_spec(module)]
+FILES_NEED = {
+    "test_judges.py": "bert_score",
+    "test_lab_page.py": "playwright",
+    "test_pretrained_policies.py": "peft",
+    "test_sb3.py": "sb3_contrib",
+    "test_transformers.py": "trl",
+}
+
+
+class OptionalModule(pytest.Module):
+    """Skips, and says why, where importing the file would fail."""
+
+    def collect(self):
+        need(FILES_NEED[self.path.name])
+        return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return OptionalModule.from_parent(parent, path=module_path) if module_path.name in FILES_NEED else None
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -134,7 +151,7 @@ def cli(tmp_path, monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["textgym", *map(str, arguments)])
         capsys.readouterr()
-        with pytest.raises(SystemExit) as ended:
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as ended:  # so that each call warns anew
             main()
         return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
 

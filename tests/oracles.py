@@ -3,10 +3,12 @@
 from types import SimpleNamespace
 
 import numpy as np
+from conftest import need
 from pycocoevalcap.cider.cider_scorer import CiderScorer, cook_refs, cook_test
 from pycocoevalcap.rouge.rouge import Rouge
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU, CHRF
+from scipy.optimize import linear_sum_assignment
 
 
 def bleu(order=4, smooth="exp", smooth_value=None, effective_order=True):
@@ -52,15 +54,42 @@ def cider(corpus):
     return score
 
 
-def transport(vectors):
-    """POT's exact solver; `vectors` maps a word to its vector."""
+def earth_movers(costs):
+    """POT's exact solver, between uniform masses."""
+    need("ot")
     import ot
+
+    return ot.emd2([], [], costs)
+
+
+def transport(vectors):
+    """`vectors` maps a word to its vector."""
 
     def units(text):
         rows = np.array([vectors[word] for word in text.split()], float)
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
     def score(text, references):
-        return max(1 - ot.emd2([], [], 1 - units(text) @ units(each).T) for each in references) if text else 0.0
+        return max(1 - earth_movers(1 - units(text) @ units(each).T) for each in references) if text else 0.0
 
     return score
+
+
+def matching(vectors, power, context, decay, beta):
+    """The default form of transport, by scipy's solver."""
+
+    def units(text):
+        rows = np.array([vectors[word] for word in text.split()], float)
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    def against(text, reference):
+        similar = (units(text) @ units(reference).T).clip(0) ** power
+        (n, m), before = similar.shape, np.pad(similar, ((1, 0), (1, 0)))[:-1, :-1]
+        before[0, 0] = 1
+        apart = abs(np.arange(n)[:, None] - np.arange(m))
+        worths = similar * (1 - context + context * before) * np.exp(-decay * apart / m)
+        total = worths[linear_sum_assignment(worths, maximize=True)].sum()
+        precision, recall = total / n, total / m
+        return (1 + beta**2) * precision * recall / (beta**2 * precision + recall) if total else 0.0
+
+    return lambda text, references: max(against(text, each) for each in references) if text else 0.0

@@ -115,7 +115,9 @@ def test_later_passes_compare_new_probabilities_with_those_of_sampling():
         agent.learn(1)
     (first, *kept), *later = (call.args[:3] for call in loss.call_args_list)
     assert torch.equal(first, kept[0])
-    assert [(new.equal(first), *map(torch.equal, same, kept)) for new, *same in later] == [(False, True, True)] * 2
+    assert [(new.equal(first), *map(torch.equal, same, kept, strict=True)) for new, *same in later] == [
+        (False, True, True)
+    ] * 2
 
 
 def test_returns():

@@ -14,7 +14,7 @@ from textgym.agents.studies.running import plan
 from textgym.agents.studies.study import Study
 from textgym.registration import built_in_studies
 from textgym.rewards import report
-from textgym.rewards.reports import corpus_value, example_statistics
+from textgym.rewards.reports import Outputs, corpus_value
 
 BASE = {
     "env": {"id": "textgym/Reverse-v0", "max_prompt_length": 5, "vocab_size": 6, "reward": "bleu"},
@@ -38,9 +38,9 @@ def test_examples_statistics_give_the_corpus_scores():
         [["a cat sat on a mat.", "a cat"], ["x"], ["the dog ran far"]],
     )
     for name, family in {"bleu": "bleu", "rougeL": "rouge", "cider": "cider"}.items():
-        rows = example_statistics(name, texts, references, tokenized=False)
+        rows = Outputs(texts, references, False, None, False).example_statistics(name)
         assert corpus_value(rows, np.ones(3)) == pytest.approx(report(texts, references, [family])[name])
-    rows = example_statistics("bleu", texts, references, tokenized=False)
+    rows = Outputs(texts, references, False, None, False).example_statistics("bleu")
     theirs = sacrebleu.corpus_bleu(
         [texts[0], texts[2], texts[2]], [["a cat sat on a mat.", *references[2] * 2], ["a cat", None, None]]
     )
@@ -124,7 +124,22 @@ def test_a_built_in_study_gives_every_method_the_same_budget(name, tmp_path):
     study = Study.of([name], {})
     firsts, runs = plan(study, tmp_path)
     assert len(firsts) in (0, study.seeds)
-    assert (
-        len({(job.recipe.updates, job.recipe.epochs, job.recipe.batch_size) for jobs in runs.values() for job in jobs})
-        == 1
-    )
+    recipes = [job.recipe for jobs in runs.values() for job in jobs if job.recipe.updates != 0]  # 0 measures the start
+    assert len({(recipe.updates, recipe.epochs, recipe.batch_size) for recipe in recipes}) == 1
+
+
+@pytest.mark.usefixtures("few_episodes")
+def test_a_study_follows_moved_files_and_refuses_changed_code(cli):
+    def compare(data, out):
+        small = "env=Reverse-v0", "policy={width: 4}", "updates=1", "reward=mine.py:r"
+        return cli("compare", "ppo", *small, f"data={data}", "--seeds", 1, "--split", "train", "--out", out)
+
+    Path("a.txt").write_text("one two"), Path("mine.py").write_text("def r(completion):\n    return 1\n")
+    table = compare("a.txt", "first").stdout
+    Path("a.txt").rename("b.txt"), Path("first").rename("moved")
+    assert "0 of 1 runs" in compare("b.txt", "moved").stderr
+    (result,) = Path("moved").glob("*/*/result.json")
+    result.write_text(json.dumps({"measured": ["train", "reward"]}))  # as format 1 has it
+    assert compare("b.txt", "moved").stdout == table
+    Path("mine.py").write_text("def r(completion):\n    return 2\n")
+    assert "mine.py has changed" in compare("b.txt", "moved").stderr

@@ -22,6 +22,7 @@ def test_unrolling_without_dropping_rows_says_the_same(max_length):
     assert unroll_on_device(stepper, prompts, stepper.most_likely, is_end, max_length).tolist() == dropping.tolist()
 
 
+@pytest.mark.gpu
 @needs_gpu
 def test_a_gpu_scores_and_searches_as_the_cpu_does():
     def scored(policy):
@@ -34,6 +35,7 @@ def test_a_gpu_scores_and_searches_as_the_cpu_does():
         assert gpu.generate(PROMPTS, **decoding) == cpu.generate(PROMPTS, **decoding)
 
 
+@pytest.mark.gpu
 @needs_gpu
 def test_sampling_waits_for_the_gpu_only_now_and_then():
     agent = Reinforce("textgym/SentenceCompletion-v0", device="cuda", stop_words=[], banned=["<eos>"], max_length=200)

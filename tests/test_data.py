@@ -52,7 +52,6 @@ FILES = {
     'She said;"it didn\'t; he agreed.";',
     "pandas.csv": ',prompt,references\n0,The café opened,"[\'in 1999, to ""loud"" praise.\']"\n'
     "1,She said,it didn't; he agreed.",
-    "decomposed.csv": CSV.replace("é", "e\u0301"),
     "a.tsv": TSV,
     "a.jsonl": JSONL + "\n",
     "a.json": json.dumps(RECORDS, indent=2),

@@ -136,7 +136,7 @@ def test_too_few_samples_give_no_number(lab):
 def test_favoured_sentences_earn_what_the_preview_says(lab):
     preview = lab.preview("sentiment", kl=2)
     assert [each.reward for each in preview.favoured] == textgym.score(
-        "sentiment", [each.text for each in preview.favoured]
+        "sentiment", [each.text for each in preview.favoured], tokenized=True
     )
     assert preview.after["sentiment"] > preview.before["sentiment"] + 0.4
 

@@ -2,11 +2,13 @@
 
 import gymnasium as gym
 import numpy as np
+import oracles
 import pytest
 import torch
 from helpers import SENTENCES
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 from textgym import InputError
 from textgym.agents import Trainer
@@ -92,8 +94,6 @@ def test_a_method_learns_to_reverse(objectives):
 
 
 def test_seq2seq_ot_is_the_distance_to_the_reference_and_to_the_source():
-    import ot
-
     learner = trainer(
         {"seq2seq_ot": {}},
         batch_size=1,
@@ -104,7 +104,7 @@ def test_seq2seq_ot_is_the_distance_to_the_reference_and_to_the_source():
         predicted = batch.teacher_forced.logits().softmax(1)[:2] @ policy.words.tables[0]
         texts = policy.words.embed(batch.targets().flat[:2]), policy.source_table[batch.shown_prompts().flat]
         reference, source = (
-            ot.emd2([], [], ot.dist(predicted.double().numpy(), each.double().numpy(), "cosine")) for each in texts
+            oracles.earth_movers(cdist(predicted.double().numpy(), each.double().numpy(), "cosine")) for each in texts
         )
         loss = OBJECTIVES["seq2seq_ot"](soft_copy=0.5, iterations=2000).loss(batch, None)
     assert loss.item() == pytest.approx(reference + 0.5 * source, abs=1e-3)
@@ -173,7 +173,7 @@ def test_characters_are_judged_as_words():
     observation, _ = env.reset(options={"prompt": "It  is", "references": "a cat."})
     assert (len(vocab), vocab.decode(observation["prompt"])) == (97, "It is")
     steps = [env.step(action) for action in vocab.encode(" a cats.")]
-    assert np.cumsum([step[1] for step in steps]) == pytest.approx([0, 1 / 2, 1 / 2, 2 / 5, 2 / 5, 4 / 5, 2 / 5, 2 / 3])
+    assert np.cumsum([step[1] for step in steps]) == pytest.approx([0, 2 / 3, 2 / 3, 1 / 2, 1 / 2, 1, 1 / 2, 1 / 2])
     assert (steps[-1][2], steps[-1][4]["text"]) == (True, " a cats.")
 
 

@@ -37,6 +37,7 @@ METRICS = [
     ({"name": "rougeL", "form": "coco"}, oracles.coco_rouge),
     ({"name": "cider", "end_token": False}, oracles.cider(CORPUS)),
 ]
+METRICS = [(term | {"tokenize": "none"}, oracle) for term, oracle in METRICS]  # test_agreement.py has the tokenisers
 each_metric = pytest.mark.parametrize(("term", "oracle"), METRICS, ids=[str(term) for term, _ in METRICS])
 
 
@@ -117,10 +118,10 @@ def test_all_of_the_coco_captions_at_every_prefix(corpus):
     captions, by_image = (json.loads((folder / f"{name}.json").read_text()) for name in ("hypotheses", "references"))
     hypotheses = [caption for (caption,) in captions.values()]
     references = [by_image[image] for image in captions]
-    assert np.mean(score("cider", hypotheses, references)) == close(0.5997905185)
+    assert np.mean(score("cider", hypotheses, references, tokenized=True)) == close(0.5997905185)
     assert np.mean(score({"name": "rougeL", "form": "coco"}, hypotheses, references)) == close(0.3962526936)
     whole_set = Cider().compute_score(dict(enumerate(references)), {i: [text] for i, text in enumerate(hypotheses)})
-    assert score("cider", hypotheses, references) == close(list(whole_set[1]))
+    assert score("cider", hypotheses, references, tokenized=True) == close(list(whole_set[1]))
 
     metrics = [METRICS[0], *METRICS[8:9], *METRICS[10:14], (METRICS[-1][0], oracles.cider(references))]
     records = [{"prompt": "", "references": group} for group in references]
@@ -142,7 +143,7 @@ def test_all_of_the_coco_captions_at_every_prefix(corpus):
         ("bleu", "yes", "no", 0),
         ("rouge1", "я иду на работу", "я иду на работу", 1),
         ("rougeL", "für", "fär", 0),
-        ("rouge1", ".", ".", 1),
+        ("bleu", ".", ".", 1),
         ("rouge1", "<unk>", "<unk>", 1),
     ],
 )

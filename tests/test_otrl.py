@@ -6,7 +6,7 @@ import signal
 
 import gymnasium as gym
 import numpy as np
-import ot
+import oracles
 import pytest
 import torch
 from hypothesis import given
@@ -50,7 +50,7 @@ def test_ipot_nears_the_exact_distance_whatever_the_padding(sizes, seed):
     masks = [torch.arange(12) < torch.tensor(lengths)[:, None] for lengths in zip(*sizes, strict=True)]
     for plan, cost, (n, m) in zip(ipot(costs, *masks, 0.5, 300), costs, sizes, strict=True):
         assert plan[:n, :m].sum() == pytest.approx(plan.sum()) == 1
-        assert (plan * cost).sum() == pytest.approx(ot.emd2([], [], cost[:n, :m].double().numpy()), abs=0.004)
+        assert (plan * cost).sum() == pytest.approx(oracles.earth_movers(cost[:n, :m].double().numpy()), abs=0.004)
 
 
 def test_ipot_stays_finite():
@@ -67,7 +67,7 @@ def test_the_loss_of_certain_words_is_the_transport_rewards_distance():
     certain = gumbel_softmax(1e3 * torch.nn.functional.one_hot(said, len(prior.vocab)).float(), 0.5)
     vectors = prior.words.embed_mixtures(certain)[None], prior.words.embed(reference)[None]
     distance = transport_distance(*vectors, everything(1, 6), everything(1, 5), 0.5, 50).item()
-    assert distance == pytest.approx(1 - textgym.score(Transport(), texts[:1], texts[1:])[0], abs=0.01)
+    assert distance == pytest.approx(1 - textgym.score(Transport(form="paper"), texts[:1], texts[1:])[0], abs=0.01)
 
 
 def test_the_loss_passes_a_gradient_check_with_the_plan_held_still():

@@ -27,7 +27,10 @@ def test_the_coco_captions_get_their_published_figures(corpus):
         json.loads((corpus("coco_oracle") / f"{name}.json").read_text()) for name in ("hypotheses", "references")
     )
     figures = report(
-        [text for (text,) in captions.values()], [by_image[image] for image in captions], ["coco", "cider"]
+        [text for (text,) in captions.values()],
+        [by_image[image] for image in captions],
+        ["coco", "cider"],
+        tokenized=True,
     )
     published = {"cider": 59.97905185, "coco_rougeL": 39.62526936, "coco_bleu4": 19.08290438}
     assert {name: figures[name] for name in published} == pytest.approx(published, abs=1e-7)
@@ -62,7 +65,7 @@ def test_score_gives_each_line_and_sacrebleus_corpus_figures(cli, tmp_path, word
     everything = json.loads(cli("score", "all", *files, "--json", "--tokenized").stdout)
     assert everything["bleu"] == sacrebleu.corpus_bleu(HYPOTHESES, streams, tokenize="none").score
     assert everything["chrf"] == sacrebleu.corpus_chrf(HYPOTHESES, streams).score
-    assert everything["meteor"] == pytest.approx(100 * np.mean(score("meteor", HYPOTHESES, GROUPS)))
+    assert everything["meteor"] == pytest.approx(100 * np.mean(score("meteor", HYPOTHESES, GROUPS, tokenized=True)))
     assert "mean/long" in cli("score", "[long, {name: length, min: 1}]", "--hyp", "hyp").stdout
 
 

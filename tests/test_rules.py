@@ -41,7 +41,8 @@ def test_the_four_ways_to_pay(name):
         env.reset()
         steps = [env.step(env.unwrapped.vocab.ids[word]) for word in actions]
         paid = {pay: np.array([step[4]["rewards"][pay] for step in steps]) for pay in pays}
-        scores = 2 * np.array(score(name, [" ".join(words[: count + 1]) for count in range(len(actions))]))
+        prefixes = [" ".join(words[: count + 1]) for count in range(len(actions))]
+        scores = 2 * np.array(score(name, prefixes, tokenized=True))
         assert paid["each_step"] == pytest.approx(scores)
         assert paid["dense"].cumsum() == pytest.approx(scores)
         assert paid["final"] == pytest.approx([0] * (len(actions) - 1) + [scores[-1]])
@@ -122,7 +123,7 @@ def test_sentiment_is_nltks_vader_on_ordinary_text(monkeypatch):
 
     check()
     negated = vader.polarity_scores("I don't love it!")["compound"]
-    assert score("sentiment", ["I don 't love it !"]) == [negated]
+    assert score("sentiment", ["I don 't love it !"], tokenized=True) == [negated]
     assert negated < 0
 
 
@@ -152,7 +153,7 @@ def test_a_plain_function_sees_text_words_prompt_and_references():
 
     rewards, info = say(word_env(spy, WORDS), "not bad <eos>", prompt="the Zyzzyva", references=["good"])
     assert score(spy, ["a  b"], [["c", "d"]], prompts=["e f"]) == [1]
-    assert seen == [("not bad", ["not", "bad"], "the Zyzzyva", ["good"]), ("a b", ["a", "b"], "e f", ["c", "d"])]
+    assert seen == [("not bad", ["not", "bad"], "the Zyzzyva", ["good"]), ("a  b", ["a", "b"], "e f", ["c", "d"])]
     assert (rewards.tolist(), info["rewards"]) == ([0, 0, 1], {"spy": 1.0})
 
 
@@ -187,7 +188,9 @@ def test_sums_signatures_and_repeated_names():
     ]
     assert reward == parse_reward(listed) == parse_reward(reward.to_config())
     assert reward.keys == ("validity", "bleu", "bleu_2")
-    assert str(reward).endswith("+ -3 * bleu(pay=final, order=2, smooth=exp, effective_order=True)")
+    assert str(reward).endswith(
+        "-3 * bleu(pay=final, tokenize=13a/unspaced, lowercase=False, order=2, smooth=exp, effective_order=True)"
+    )
 
 
 def test_short_pays_for_a_stop_that_closing_marks_follow_where_actions_are_pieces():

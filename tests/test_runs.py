@@ -142,10 +142,12 @@ def test_a_language_model_of_a_users_text_becomes_a_prior(cli, tmp_path):
     assert json.loads(cli("evaluate", "rl", "--json").stdout)["split"] == "train"
 
 
-def test_evaluating_runs_a_folders_code_only_when_trusted(cli, tmp_path):
+def test_evaluating_runs_a_folders_code_only_when_trusted(cli, tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text("def two(completion):\n    open('ran', 'w').close()\n    return 2\n")
     cli("train", "small.yaml", "updates=1", "reward=mine.py:two", "--out", "run")
+    assert json.loads(cli("evaluate", "run", "--episodes", 5, "--json").stdout)["reward"] == 2
     (tmp_path / "ran").unlink()
+    monkeypatch.setenv("TEXTGYM_CACHE", str(tmp_path / "another-user"))
     untrusted = cli("evaluate", "run", "--episodes", 5, "--json")
     assert "--trust" in untrusted.stderr
     assert "reward" not in json.loads(untrusted.stdout)
@@ -217,6 +219,8 @@ def test_generate_reports_unknown_words_and_keeps_text_as_text(cli):
         ("train data=absent.txt", "no file absent.txt"),
         ("train small.yaml 3", "key=value"),
         ("train --resume", "no run"),
+        ("train description=2027-13-45", "quote it"),
+        ("train policy={width,width}", "twice"),
         ("train text.txt", "text.txt must hold"),
         ("generate absent", "no policy at absent"),
         ("generate wikitext2 --top-p 2", "top_p"),

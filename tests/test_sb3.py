@@ -60,6 +60,8 @@ def test_masks_and_wrapped_vector_envs_reach_the_algorithms():
         envs,
         buffer_size=99,
         learning_starts=8,
+        exploration_final_eps=1,
+        seed=0,
         policy_kwargs={"features_extractor_class": WordFeatures},
     )
     assert model.learn(40).replay_buffer.actions.max() == 5
@@ -138,3 +140,24 @@ def test_the_entropy_coefficient_raises_the_entropy():
 def test_a_prior_of_other_words_is_refused():
     with pytest.raises(InputError, match="vocabulary="):
         from_prior(TextVecEnv("textgym/Reverse-v0", 2))
+
+
+def test_env_method_resets_the_chosen_rows_as_single_envs():
+    envs, single = TextVecEnv("textgym/PositiveSentence-v0", 3), gym.make("textgym/PositiveSentence-v0")
+    assert len(envs.env_method("reset")) == 3
+    great = np.full(3, single.unwrapped.vocab.ids["great"])
+    envs.step(great)
+    for keywords in ({"seed": 5}, {"options": {"prompt": "The zyzzyva"}}):
+        np.testing.assert_equal(envs.env_method("reset", indices=1, **keywords), [single.reset(**keywords)])
+    assert envs.step(great)[0]["prefix_length"].ravel().tolist() == [2, 1, 2]
+    assert envs.env_method("unknown_words", "The zyzzyva") == [["zyzzyva"]] * 3
+
+
+def test_a_time_limit_ends_episodes_and_a_huge_reward_is_named():
+    envs = TextVecEnv("textgym/PositiveSentence-v0", 2, max_episode_steps=2)
+    model = PPO(**from_prior(envs), n_steps=4, batch_size=8).learn(8)
+    assert max(episode["l"] for episode in model.ep_info_buffer) == 2
+    envs = TextVecEnv("textgym/PositiveSentence-v0", 2, max_length=1, reward=lambda completion: 1e30)
+    envs.reset()
+    with pytest.raises(InputError, match="'lambda' paid 1e"):
+        envs.step(np.full(2, 5))

@@ -1,20 +1,27 @@
-"""Run folders that released versions wrote still open, and train on."""
+"""Run folders that released versions wrote still open, and train on. expected.json holds what those versions gave."""
 
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+from conftest import need
 
+from textgym.agents import load_policy
 from textgym.data.run_files import read_metrics
 
+STORED = Path(__file__).with_name("stored")
+EXPECTED = json.loads((STORED / "expected.json").read_text(encoding="utf-8"))
 
-@pytest.mark.parametrize("stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
-def test_a_stored_run_is_measured_and_resumed(stored, cli, tmp_path):
-    run = shutil.copytree(stored, tmp_path / "run")
-    before = read_metrics(run)
-    measured = json.loads(cli("evaluate", run, "--split", "valid", "--episodes", 1000, "--json").stdout)
-    best = max(before, key=lambda metrics: metrics.get("valid/score", -1))
-    assert measured["reward"] == pytest.approx(best["valid/reward"], abs=0.01)
+
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.iterdir() if path.is_dir()))
+def test_a_stored_run_says_and_earns_the_same_and_resumes(name, cli, tmp_path):
+    need(*["peft"] * ("lora" in name))
+    run, said = shutil.copytree(STORED / name, tmp_path / "run"), EXPECTED[name]["said"]
+    before, greedy = read_metrics(run), ("evaluate", run, "--split", "valid", "--temperature", 0, "--json")
+    assert load_policy(run).generate(list(said), temperature=0) == list(said.values())
+    measured = json.loads(cli(*greedy).stdout)
+    assert measured["reward"] == pytest.approx(EXPECTED[name]["reward"], abs=1e-5)
     assert cli("train", f"updates={len(before) + 2}", "--out", run, "--resume").returncode == 0
     assert read_metrics(run)[:-2] == before
+    assert json.loads(cli(*greedy).stdout)["signature"] == measured["signature"]

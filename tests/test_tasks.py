@@ -94,7 +94,7 @@ def test_caption_files_agree(tmp_path, photos):
         "lines.jsonl": "".join(json.dumps({"image": name, "caption": caption}) + "\n" for name, caption in rows),
     }
     expected = examples_of(CAPTIONS, **photos)
-    assert expected[1] == ("1.png", ["a green square.", "it is green."])
+    assert expected[1] == ("1.png", ["a green square .", "it is green ."])
     for name, text in files.items():
         (tmp_path / name).write_text(text)
         assert examples_of(CAPTIONS, **photos | {"data": tmp_path / name}) == expected

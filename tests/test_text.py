@@ -9,7 +9,8 @@ from sacremoses import MosesTokenizer
 from textgym import InputError
 from textgym.data.saved_policies import vocabulary_of
 from textgym.text.interning import intern
-from textgym.text.tokenizing import chunk_splitter, split_chunk, tokenize
+from textgym.text.moses import split_chunk
+from textgym.text.tokenizing import chunk_splitter, tokenize
 from textgym.text.vocabulary import Vocabulary
 
 
@@ -77,7 +78,7 @@ def test_a_lower_case_vocabulary_with_moses_escapes():
 )
 def test_raw_text_reads_as_it_was_written(text):
     ids, words = tokenize([text], chunk_splitter(tokenized=False, lowercase=False))
-    assert Vocabulary(words, readable=True).decode(ids[0]) == text
+    assert Vocabulary(words, readable=True, scheme="joiners").decode(ids[0]) == text
     assert len(ids[0]) > len(text.split())
 
 
@@ -85,6 +86,13 @@ def test_words_rank_by_frequency_and_rare_ones_count_as_unknown():
     words, counts = ["rare", "often", "once", "twice"], np.array([1, 9, 1, 3])
     assert Vocabulary.by_frequency(words, counts, min_count=2, size=None).words == ["often", "twice", "<unk>", "<eos>"]
     assert Vocabulary.by_frequency(words, counts, min_count=1, size=3).words == ["often", "<unk>", "<eos>"]
+
+
+def test_a_vocabulary_that_format_1_pickled_keeps_its_rules():
+    state = {key: value for key, value in vars(Vocabulary(["it", "'s"], readable=True)).items() if key != "scheme"}
+    vocab = Vocabulary.__new__(Vocabulary)
+    vocab.__setstate__(state | {"_writer": None, "spelling": None})
+    assert (vocab.scheme, vocab.decode(vocab.encode("it’s"))) == ("moses", "it's")
 
 
 def test_bad_words_and_ids_are_refused():

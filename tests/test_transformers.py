@@ -13,7 +13,6 @@ from gymnasium.utils.env_checker import check_env
 from helpers import SENTENCES
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sacremoses import MosesTokenizer
 
 import textgym
 from textgym import InputError
@@ -113,11 +112,10 @@ def test_dense_rewards_sum_to_the_score_of_the_decoded_words(dense_env, pieces):
         totals = {name: totals[name] + info["rewards"][name] for name in DENSE}
     assert info["text"] == vocab.decode(actions)
 
-    words = " ".join(word for chunk in info["text"].split() for word in MosesTokenizer().tokenize(chunk, escape=False))
-    expected = {name: textgym.score(name, [words], ["Yes , I don 't mind ."])[0] for name in DENSE[:-1]}
+    expected = {name: textgym.score(name, [info["text"]], [PAIRS[0]["references"]])[0] for name in DENSE[:-1]}
     assert {name: totals[name] for name in expected} == pytest.approx(expected, abs=1e-6)
     [final] = trl_reward({"name": "fluency"})([PAIRS[0]["prompt"]], [info["text"]])
-    if info["ended_by"] == "end_token" and words.split()[-1:] != ["."]:
+    if info["ended_by"] == "end_token" and not info["text"].rstrip().endswith("."):
         assert totals["fluency"] == pytest.approx(final, abs=1e-3)
 
 
@@ -195,7 +193,7 @@ def test_the_classifier_and_bertscore_equal_their_libraries():
     )
     cosines = torch.cosine_similarity(said[:, None], reference, dim=2).detach()
     precision, recall = cosines[1:-1].amax(1).mean(), cosines[:, 1:-1].amax(0).mean()
-    scores = textgym.score({"name": "bertscore", "model": SST2}, texts, [texts[2], texts[2], texts[::2]])
+    scores = textgym.score({"name": "bertscore", "model": SST2, "layer": 5}, texts, [texts[2], texts[2], texts[::2]])
     assert scores == pytest.approx([float(2 * precision * recall / (precision + recall)), 0, 1], abs=1e-4)
 
 

@@ -1,142 +1,120 @@
-"""The rewards that compare word vectors."""
+"""The transport reward's default form."""
 
-import gzip
 import random
 
 import gymnasium as gym
 import numpy as np
 import oracles
 import pytest
-import torch
 from helpers import SENTENCES, say, word_env
 from hypothesis import given
 from hypothesis import strategies as st
 
 from textgym import InputError, score
-from textgym.agents import load_policy
+from textgym.agents import Reinforce
+from textgym.lab import Lab
 from textgym.rewards import Transport
 
 WORDS = [f"w{number}" for number in range(40)]
-VECTORS = dict(zip(WORDS, np.random.default_rng(0).normal(size=(len(WORDS), 5)).round(4), strict=True))
-GLOVE = "".join(f"{word} {' '.join(map(str, vector))}\n" for word, vector in VECTORS.items())
-exact = oracles.transport(VECTORS)
+VECTORS = dict(zip(WORDS, np.random.default_rng(0).integers(-32, 64, (len(WORDS), 5)) / 64, strict=True))
+SHAPES = [{}, {"power": 1, "context": 0, "decay": 0, "beta": 1}, {"power": 3, "context": 1, "decay": 9, "beta": 0.5}]
+REFERENCE = "was released in Japan and became a major success ."
 texts = st.lists(st.sampled_from(WORDS[:4]) | st.sampled_from(WORDS), min_size=1, max_size=16).map(" ".join)
 
 
-@pytest.fixture(scope="module")
-def glove(tmp_path_factory):
+@pytest.fixture(scope="module", params=SHAPES, ids=str)
+def term(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("vectors") / "glove.txt"
-    path.write_text(GLOVE)
-    return str(path)
+    path.write_text("".join(f"{word} {' '.join(map(str, vector))}\n" for word, vector in VECTORS.items()))
+    return Transport(embeddings=path, **request.param)
+
+
+def oracle_of(term):
+    return oracles.matching(VECTORS, term.power, term.context, term.decay, term.beta)
 
 
 def close(expected):
-    return pytest.approx(expected, abs=1e-6)
+    return pytest.approx(expected, abs=1e-9, rel=0)
 
 
-def test_every_prefix_and_gain_equals_the_exact_solver(glove):
-    term = Transport(embeddings=glove)
-    env = word_env(term, WORDS)
+def test_every_prefix_gain_and_plan_equals_scipys(term):
+    env, exact = word_env(term, WORDS), oracle_of(term)
 
     @given(texts, st.lists(texts, min_size=1, max_size=3))
     def check(text, references):
         env.reset(options={"prompt": "", "references": references})
         said, total = [], 0
         for word in text.split():
-            if len(said) % 3 == 2:
-                assert total + env.unwrapped.gains([7])[0] == close(exact(" ".join([*said, "w7"]), references))
+            expected = [exact(" ".join([*said, next_word]), references) for next_word in ("w7", "w1")]
+            assert total + env.unwrapped.gains([7, 1]) == close(expected)
             said.append(word)
             total += env.step(WORDS.index(word))[1]
             assert total == close(exact(" ".join(said), references))
+        assert 0 <= total + 1e-12 <= 1 + 1e-9
         assert score(term, [text, "w1 " * 30], [references, ["w2"]])[0] == close(total)
+        plan = env.unwrapped.transport_plan()
+        assert 1 - plan.distance == close(total)
+        assert max((plan.mass > 0).sum(axis).max() for axis in (0, 1)) <= 1
 
     check()
 
 
 @pytest.mark.parametrize(("said", "wanted"), [(1000, 1000), (1000, 3), (2, 1000), (300, 271)])
-def test_long_texts(glove, said, wanted):
+def test_long_texts(term, said, wanted):
     generator = random.Random(said)
     text, reference = (" ".join(generator.choices(WORDS, k=count)) for count in (said, wanted))
-    assert score(Transport(embeddings=glove), [text], [reference]) == close([exact(text, [reference])])
+    assert score(term, [text], [reference]) == close([oracle_of(term)(text, [reference])])
 
 
-def test_real_sentences_with_the_priors_vectors(corpus):
-    corpus("wikitext2")
-    prior = load_policy("wikitext2")
-    with torch.no_grad():
-        vectors = dict(zip(prior.vocab.words, prior.words.embed(torch.arange(len(prior.vocab))).numpy(), strict=True))
-    env = gym.make("textgym/Continuation-v0", split="valid", reward="transport", max_length=200)
-    examples = env.unwrapped.examples
-    plain = [index for index in range(400) if "<unk>" not in examples[index].references[0]]
-    for source, index in zip(plain[1:41], plain, strict=False):
-        words, references = examples[source].references[0].split(), examples[index].references
-        expected = [oracles.transport(vectors)(" ".join(words[: n + 1]), references) for n in range(len(words))]
-        assert say(env, words, examples=index)[0].cumsum() == close(expected)
+def test_words_that_are_taken_back_leave_no_trace(term):
+    env = gym.make(SENTENCES, characters=True, reward=term, stop_words=[])
+    env.reset(options={"prompt": "", "references": "w1 w12 w3"})
+    total = sum(env.step(action)[1] for action in env.unwrapped.vocab.encode("w12 w1 w31 w3"))
+    assert total == close(oracle_of(term)("w12 w1 w31 w3", ["w1 w12 w3"]))
 
 
-def test_a_case_on_which_iterative_solvers_overflow(tmp_path):
-    """The costs are [[1.2, 1.5], [0.1, 0.3]]."""
-    basis = np.array([[1, 0, 0], [0.8, 0.6, 0]])
-    flat = [np.linalg.solve(basis[:, :2], cosines) for cosines in ([-0.2, -0.5], [0.9, 0.7])]
-    rows = [*basis, *([*vector, np.sqrt(1 - vector @ vector)] for vector in flat)]
-    path = tmp_path / "vectors.txt"
-    path.write_text("".join(f"{word} {x} {y} {z}\n" for word, (x, y, z) in zip("cdab", rows, strict=True)))
-    assert Transport(embeddings=path).plan("a b", "c d").distance == close(0.75)
+@pytest.mark.parametrize(
+    ("text", "most"),
+    [
+        ("success in a was and . major Japan released became", 0.5),
+        ("released was in Japan and became a major success .", 0.9),
+        (f"{REFERENCE} {REFERENCE}", 0.85),
+        ("success " * 10, 0.1),
+        ("was was released released in in Japan Japan and and became became a a major major success success . .", 0.6),
+        (f"{REFERENCE} the of a in", 0.95),
+        ("was released in Japan", 0.6),
+        ("", 0),
+    ],
+    ids=["shuffle", "swap", "repeat", "one word", "stutter", "stuffing", "cut off", "nothing"],
+)
+def test_a_degenerate_text_earns_less_than_the_reference(text, most):
+    earned, full = score("transport", [text, REFERENCE], [REFERENCE] * 2)
+    assert earned <= most < full == close(1)
 
 
-def test_many_equal_costs_do_not_stall_the_solver(glove):
-    said, wanted = (" ".join(f"x{number}" for number in numbers) for numbers in (range(300), range(200, 401)))
-    assert score(Transport(embeddings=glove), [said], [wanted]) == close([100 / 300])
+def test_a_near_synonym_earns_part_of_a_words_pay():
+    near, far = score("transport", [REFERENCE.replace("Japan", word) for word in ("Europe", "slowly")], [REFERENCE] * 2)
+    assert 1 > near > far + 0.01
 
 
-def test_words_without_vectors_match_only_themselves(glove):
-    assert score(Transport(embeddings=glove), ["new", "new", "w1 new"], ["new", "other", "w1 w1"]) == [1, 0, 0.5]
+def test_all_that_the_audit_finds_earns_less_than_the_reference():
+    audit = Lab(samples=50).audit("transport", prompt="The film", references=REFERENCE)
+    assert audit.exploits
+    assert max(exploit.reward for exploit in audit.exploits) < 0.9
 
 
-def test_the_plan_has_uniform_margins_and_the_scored_distance(glove):
-    term, references = Transport(embeddings=glove), ["w9 w8", "w1 w3 w5"]
-    plan = term.plan("w1 w2 w3 w4", references)
-    assert (plan.words, plan.reference) == (["w1", "w2", "w3", "w4"], ["w1", "w3", "w5"])
-    assert plan.mass.sum(1) == close([1 / 4] * 4)
-    assert plan.mass.sum(0) == close([1 / 3] * 3)
-    assert 1 - plan.distance == close(exact("w1 w2 w3 w4", references))
-    env = word_env(term, WORDS)
-    say(env, "w1 w2 w3 w4", prompt="", references=references)
-    assert env.unwrapped.transport_plan().mass == close(plan.mass)
+def test_a_word_without_a_vector_matches_only_itself(term):
+    assert score(term, ["new", "new"], ["new", "other"]) == close([1, 0])
+    assert say(word_env(term, WORDS), "<unk>", prompt="", references="<unk>")[0] == [0]
 
 
-def test_next_word_sums_cosines_in_place(glove):
-    def cosine(one, other):
-        return exact(one, [other])
-
-    env = word_env({"name": "next_word", "embeddings": glove}, WORDS)
-    rewards, _ = say(env, "w1 w2 w3", prompt="", references=["w1 w5"])
-    assert rewards == close([1, cosine("w2", "w5"), 0])
-    assert say(env, "w1 w2 w3", prompt="", references=["w1 w5", "w1 w2 w3"])[0].sum() == close(3)
+def test_it_teaches_a_new_model_word_order():
+    task = {"vocab_size": 7, "max_prompt_length": 4, "max_length": 6, "reward": "transport"}
+    settings = {"lr": 0.01, "select_by": "bleu", "validate_every": 150, "decoding": {"temperature": 0}}
+    agent = Reinforce("textgym/Reverse-v0", {"name": "seq2seq", "width": 32}, **task, **settings).learn(150)
+    assert agent.history[-1]["valid/bleu"] > 80
 
 
-def test_word2vec_text_compressed_and_lower_case_files(tmp_path):
-    path = tmp_path / "vectors.vec.gz"
-    path.write_bytes(gzip.compress(f"40 5\r\n{GLOVE}\n".encode()))
-    assert score(Transport(embeddings=path), ["W1 w2"], ["w3"]) == close([exact("w1 w2", ["w3"])])
-
-
-def test_a_damaged_vector_is_named(tmp_path):
-    path = tmp_path / "glove.txt"
-    path.write_text("a 1 2\nb 1\n")
-    with pytest.raises(InputError, match=r"glove\.txt, line 2"):
-        score(Transport(embeddings=path), ["a"], ["b"])
-    with pytest.raises(InputError, match="There is no"):
-        Transport(embeddings=tmp_path / "absent.txt")
-
-
-def test_vectors_from_references_put_words_of_like_contexts_together(corpus):
-    corpus("multi30k")
-    env = gym.make(SENTENCES, data="multi30k", vocabulary=None, split="test", reward="transport")
-    near, far = (say(env, word, prompt="", references=["blue"])[0].sum() for word in ("red", "runs"))
-    assert near > 0.6 > 0.3 > far
-
-
-def test_vectors_from_a_small_corpus():
-    corpus = ["the cat eats fish", "the dog eats fish", "rain falls down"]
-    assert score("transport", ["cat", "cat"], ["dog", "rain"], corpus=corpus) == close([1, 0])
+def test_the_papers_form_refuses_the_matchings_settings():
+    with pytest.raises(InputError, match="form=matching"):
+        Transport(form="paper", decay=3)

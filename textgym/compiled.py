@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -11,28 +11,27 @@ from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Casts within kernels. An unsigned index spares numba's test for a negative one.
 signed, unsigned = cast(Callable[[Any], int], np.int64), cast(Callable[[Any], int], np.uint64)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile with numba and cache on disk. Kernels check no bounds: their callers must."""
     return _compiled(function)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel's helper. It may not allocate, so it counts no references and passing it arrays costs nothing."""
     return _compiled(function, forceinline=True, _nrt=False)
 
 
-def inlined_sum(function: Function) -> Function:
+def inlined_sum[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that may add numbers in any order, which lets a long sum use SIMD."""
     return _compiled(function, forceinline=True, _nrt=False, fastmath={"reassoc", "contract"})
 
 
-def _compiled(function: Function, **options: Any) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     compiled = numba.njit(error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder can be written, so each process compiles anew
         compiled._cache = _SharedCache(function)

@@ -5,11 +5,15 @@ from typing import Any
 
 import gymnasium as gym
 
-CONFIGS = Path(__file__).parent / "envs_configs"
+from textgym import envs_configs
+
+CONFIGS = Path(envs_configs.__file__).parent
 ENTRY_POINT = "textgym.envs:TextEnv"
 
 
-def register(env_id: str, config: str | Path | None = None, **settings: Any) -> None:
+def register(
+    env_id: str, config: str | Path | None = None, *, max_episode_steps: int | None = None, **settings: Any
+) -> None:
     """Register an id. `config` is a YAML file or a built-in id to start from; keywords override its keys."""
     if config is not None and Path(config).is_file():
         config = str(Path(config).resolve())
@@ -17,6 +21,7 @@ def register(env_id: str, config: str | Path | None = None, **settings: Any) -> 
         env_id,
         entry_point=ENTRY_POINT,
         vector_entry_point="textgym.envs:TextVectorEnv",
+        max_episode_steps=max_episode_steps,
         kwargs={"config": config, **settings},
     )
 

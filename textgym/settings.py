@@ -3,10 +3,13 @@
 import ast
 import contextlib
 import inspect
+import numbers
+import os
 import re
 import textwrap
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from enum import Enum
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,9 +33,36 @@ class Settings(pydantic.BaseModel):
         for key in values.keys() - type(self).model_fields.keys():
             raise unknown("key", key, type(self).model_fields)
         try:
-            super().__init__(**values)
+            super().__init__(**listed(values))
         except pydantic.ValidationError as error:
             raise InputError(_describe(error)) from None
+
+
+def listed(value: Any) -> Any:
+    """With a list for each generator, in dicts too, since settings are read more than once."""
+    if type(value) is dict:
+        return {key: listed(inner) for key, inner in value.items()}
+    return list(value) if isinstance(value, Iterator) else value
+
+
+def plain(value: Any) -> Any:
+    """Any value as one that YAML and JSON can hold; as its text, if there is nothing nearer."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    for method in ("to_config", "tolist", "model_dump"):  # of rewards, of arrays and their scalars, of settings
+        if hasattr(value, method) and not isinstance(value, type):
+            return plain(getattr(value, method)())
+    if isinstance(value, Mapping):
+        return {str(key) if isinstance(key, tuple) else plain(key): plain(inner) for key, inner in value.items()}
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | type):
+        return list(map(plain, value))
+    return str(getattr(value, "__qualname__", value))
 
 
 def _describe(error: pydantic.ValidationError) -> str:
@@ -96,18 +126,50 @@ Words = Annotated[tuple[str, ...], pydantic.BeforeValidator(check_words)]
 ExistingFile = Annotated[Path, pydantic.AfterValidator(existing_file)]
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that is given twice, and gives each error its line."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, lines = super().compose_mapping_node(anchor), dict[Hashable, int]()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag.endswith((":str", ":int", ":float", ":bool", ":null")):
+                if (name := self.construct_object(key)) in lines:
+                    problem = f"{key.value!r:.60} is given twice, first on line {lines[name]}; keep one"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                lines[name] = key.start_mark.line + 1
+        return node
+
+    def scan_flow_scalar(self, style: Any) -> Any:
+        try:
+            return super().scan_flow_scalar(style)
+        except ValueError, OverflowError:
+            raise yaml.MarkedYAMLError(problem="an escape names no character", problem_mark=self.get_mark()) from None
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except ValueError, LookupError, AttributeError, TypeError, OverflowError:
+            problem = f"{node.value!r:.60} is not a valid {node.tag.rpartition(':')[2]}; if it is text, quote it"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
+
 def parse_yaml(text: str | bytes, origin: object, most: int = MAX_YAML_BYTES) -> Any:
     """The value that `text` spells; `origin` names it in errors."""
     if len(text) > most:
         raise InputError(f"{origin}: a config may hold at most {most:,} bytes.")
     try:
-        loader = yaml.SafeLoader(text)
+        loader = _Loader(text)
         root = loader.get_single_node()
         if root and _written_out(root, {}) > most:
             raise InputError(f"{origin}: with its aliases written out, a config may hold at most {most:,} values.")
         return root and loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        marks = sorted({mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark})
+        where = f"line{'s' * (len(marks) > 1)} {' to '.join(map(str, marks))}"
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        raise InputError(f"{origin} is not valid YAML, at {where}: {problem}.") from None
     except yaml.YAMLError as error:
-        raise InputError(f"{origin} is not valid YAML: {error}") from None
+        raise InputError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
     except RecursionError:
         raise InputError(f"{origin} is nested too deeply, or holds itself.") from None
 
@@ -131,7 +193,10 @@ def load_yaml(path: Path) -> Any:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The keys and values in a YAML file."""
-    values = load_yaml(path)
+    return as_keys(load_yaml(path), path)
+
+
+def as_keys(values: Any, origin: object) -> dict[str, Any]:
     if not isinstance(values, Mapping):
-        raise InputError(f"{path} must hold `key: value` lines.")
+        raise InputError(f"{origin} must hold `key: value` lines.")
     return {str(key): value for key, value in values.items()}

@@ -1,4 +1,7 @@
-"""Check that a wheel, and an install from a git URL, hold every source file and run the main job elsewhere."""
+"""Check that each way of installing runs the main job outside the checkout: python tools/check_install.py PYTHON
+
+PYTHON is that of an empty virtual environment.
+"""
 
 import os
 import subprocess
@@ -11,36 +14,38 @@ FOLDERS = {"textgym": "textgym", "agents": "textgym/agents", "envs_configs": "te
 
 
 def run(*command: object, **options: object) -> str:
-    return subprocess.check_output([sys.executable, *map(str, command)], text=True, **options)
+    return subprocess.check_output(list(map(str, command)), text=True, **options)
 
 
 def committed_files() -> set[Path]:
-    names = subprocess.check_output(["git", "ls-files", *FOLDERS], cwd=ROOT, text=True).splitlines()
-    paths = (Path(name) for name in names if not (ROOT / name).is_symlink())
-    return {Path(FOLDERS[path.parts[0]], *path.parts[1:]) for path in paths}
+    paths = (Path(name) for name in run("git", "ls-files", *FOLDERS, cwd=ROOT).splitlines())
+    return {Path(FOLDERS[path.parts[0]], *path.parts[1:]) for path in paths if path.as_posix() not in FOLDERS.values()}
 
 
-def check(source: object, folder: Path) -> None:
-    site = folder / "site"
-    run("-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", site, source)
-    installed = {path.relative_to(site) for path in (site / "textgym").rglob("*") if path.is_file()}
-    if difference := installed ^ committed_files():
-        sys.exit(f"{source} and the tree differ in: {sorted(map(str, difference))}")
-    elsewhere = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(site), "HOME": str(folder)}}
-    if not run("-c", "import textgym.agents as agents; print(agents.__file__)", **elsewhere).startswith(str(site)):
-        sys.exit("textgym was not imported from the install.")
-    run("-m", "textgym", "train", "updates=3", **elsewhere)
-    print(f"{source} trains.")
+def check(python: str, source: object, folder: Path, editable: bool = False) -> None:
+    folder.mkdir()
+    no_compiler = os.environ | {"CC": "false", "CXX": "false"}
+    run(python, "-m", "pip", "install", "-q", *["-e"] * editable, source, env=no_compiler)
+    elsewhere = {"cwd": folder, "env": no_compiler | {"HOME": str(folder)}}
+    if not editable:
+        package = Path(run(python, "-c", "import textgym; print(textgym.__file__)", **elsewhere)).parent
+        files = (path for path in package.rglob("*") if path.is_file() and path.parent.name != "__pycache__")
+        if difference := {path.relative_to(package.parent) for path in files} ^ committed_files():
+            sys.exit(f"{source} and the tree differ in: {sorted(map(str, difference))}")
+    run(Path(python).with_name("textgym"), "train", "updates=3", **elsewhere)
+    run(python, "-m", "pip", "uninstall", "-q", "-y", "textgym")
+    print(f"{source} trains on {run(python, '--version').strip()}.")
 
 
-def main() -> None:
+def main(python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        subprocess.run(["git", "clone", "-q", ROOT, folder / "clone"], check=True)
-        run("-m", "build", "--outdir", folder, folder / "clone", stderr=subprocess.STDOUT)  # by way of the sdist
-        check(next(folder.glob("*.whl")), folder / "wheel")
-        check(f"git+{ROOT.as_uri()}", folder / "git")
+        folder, clone = Path(scratch), Path(scratch, "clone")
+        run("git", "clone", "-q", "-c", "core.symlinks=false", ROOT, clone)  # as Git does on Windows
+        run(sys.executable, "-m", "build", "--outdir", folder, clone, stderr=subprocess.STDOUT)  # by way of the sdist
+        check(python, clone, folder / "editable", editable=True)  # first: the others leave kernels that would hide it
+        check(python, next(folder.glob("*.whl")), folder / "wheel")
+        check(python, f"git+{ROOT.as_uri()}", folder / "git")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

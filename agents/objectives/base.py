@@ -9,7 +9,7 @@ from textgym.agents.policies.base import Policy
 from textgym.agents.schedules import Schedule
 from textgym.settings import Settings, enrol
 
-OBJECTIVES: dict[str, type["Objective"]] = {}
+OBJECTIVES: dict[str, type[Objective]] = {}
 
 
 class Objective(Settings):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textgym.agents.env_batch import EnvBatch
+from textgym.agents.guards import check_rewards
 from textgym.agents.objectives.base import Objective
 from textgym.agents.policies.base import State
 from textgym.agents.policies.padded import Padded
@@ -33,6 +34,7 @@ class RewardGuided(Objective):
         candidates = functional.pad(targets.filled(vocab.eos_id), (0, 1), value=vocab.eos_id)
         asked = np.column_stack([candidates.numpy(force=True), np.full(len(targets), vocab.unk_id)])
         gains = torch.from_numpy(batch.task.env.gains(asked)).to(rows.device, torch.float32)[rows]
+        check_rewards(dict.fromkeys(batch.task.env.reward.keys, 0), gains)
         words, others = candidates[rows], gains[:, -1:]
         is_early_end = (words == vocab.eos_id) & (step + 1 < targets.lengths[rows, None])
         is_repeat = (words == last[:, None]) & bool(step)

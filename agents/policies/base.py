@@ -24,7 +24,10 @@ from textgym.text.rules import SENTENCE_STOPS, CompletionRules
 from textgym.text.vocabulary import Vocabulary
 
 State = tuple[Tensor, ...]
-"""Batch-first tensors. The first holds the features, (B, H), from which the next word is predicted."""
+"""Batch-first tensors, or parts that have their `index_select(0, rows)`.
+
+The first holds the features, (B, H), from which the next word is predicted.
+"""
 
 
 class Stepper(ABC):
@@ -54,9 +57,12 @@ class Stepper(ABC):
     def most_likely(self, state: State) -> Tensor:
         return self.log_probs(state).argmax(1)
 
-    def recording(self, tape: Tape) -> "Stepper":
+    def recording(self, tape: Tape) -> Stepper:
         """For one rollout of samples: a stepper that may leave on the tape what `Policy.recall` can use."""
         return self
+
+    def end_by(self, max_length: int) -> None:  # noqa: B027 (most policies force nothing)
+        """From now on, completions have at most this many actions. By default the policy's rules say how many."""
 
     def copy_only(self, selector: Callable[[Padded], Tensor], threshold: float) -> None:
         """From now on, copy only the prompt's words whose logit from the selector has a probability above this."""
@@ -151,10 +157,10 @@ class PolicyConfig(Settings):
             enrol(POLICIES, name, cls)
 
     @abstractmethod
-    def build(self, vocab: Vocabulary) -> "Policy":
+    def build(self, vocab: Vocabulary) -> Policy:
         """A model of this shape, with new weights."""
 
-    def pretrained_policy(self) -> "Policy":
+    def pretrained_policy(self) -> Policy:
         """Where `is_pretrained`, the trained model that these settings name."""
         raise NotImplementedError
 
@@ -228,6 +234,10 @@ class Policy(nn.Module, ABC):
         """The weights that learn: the softmax's biases, which may have a rate of their own, and the rest."""
         biases = list(self.words.biases)
         return biases, [p for p in self.parameters() if p.requires_grad and all(p is not bias for bias in biases)]
+
+    def restore(self, weights: Mapping[str, Tensor]) -> None:
+        """Make a newly built policy the one whose `state_dict` this is."""
+        self.load_state_dict(weights)
 
     def frozen_copy(self) -> Self:
         """Weights that are already frozen are shared."""

@@ -32,7 +32,7 @@ class CaptionerConfig(AttentiveConfig):
     """The model that made the features, if textgym ran it."""
     grid: int = Field(4, ge=1, le=64)
 
-    def build(self, vocab: Vocabulary) -> "CaptionerPolicy":
+    def build(self, vocab: Vocabulary) -> CaptionerPolicy:
         return CaptionerPolicy(self, vocab)
 
 

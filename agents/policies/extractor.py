@@ -25,7 +25,7 @@ class ExtractorConfig(PolicyConfig):
     width: int = Field(128, ge=2, le=8192)
     dropout: float = Field(0.3, ge=0, lt=1)
 
-    def build(self, vocab: Vocabulary) -> "ExtractorPolicy":
+    def build(self, vocab: Vocabulary) -> ExtractorPolicy:
         if not isinstance(vocab, SentenceVocabulary):
             raise InputError("An extractor needs an env with sentences=, such as SentenceExtraction-v0.")
         return ExtractorPolicy(self, vocab)

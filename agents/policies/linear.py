@@ -29,7 +29,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         return functional.linear(inputs, weight, bias)
     if not torch.is_grad_enabled() and inputs.dim() == 2:
         return _onednn_linear(inputs, weight, bias)
-    product: Tensor = _OneDnnLinear.apply(inputs.flatten(0, -2), weight, bias)  # type: ignore[no-untyped-call]
+    product: Tensor = _OneDnnLinear.apply(inputs.flatten(0, -2), weight, bias)
     return torch.unflatten(product, 0, inputs.shape[:-1])
 
 
@@ -120,7 +120,10 @@ def product_type(weight: Tensor) -> torch.dtype:
 
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 itself."""
-    return bool(torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported())
+    if device.type != "cuda":
+        return bool(torch.cpu._is_avx512_bf16_supported())
+    with torch.cuda.device(device.index or -1):  # -1 keeps the current one
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
 
 
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -141,7 +144,7 @@ def chosen_log_probs(
     """
     rows = rounded_up(len(chosen))  # the backward pass sums over them, so they are padded for it too
     arguments = with_rows(features, rows), weight, bias, with_rows(chosen, rows), probs
-    log_probs: Tensor = _ChosenLogProbs.apply(*arguments)  # type: ignore[no-untyped-call]
+    log_probs: Tensor = _ChosenLogProbs.apply(*arguments)
     return log_probs[: len(chosen)]
 
 
@@ -178,7 +181,7 @@ class _ChosenLogProbs(torch.autograd.Function):
 
 def log_softmax_at(logits: Tensor, chosen: Tensor) -> Tensor:
     """`log_softmax(logits)` in float32 at each row's chosen column: (N, V) to (N,)."""
-    log_probs: Tensor = _LogSoftmaxAt.apply(logits, chosen)  # type: ignore[no-untyped-call]
+    log_probs: Tensor = _LogSoftmaxAt.apply(logits, chosen)
     return log_probs
 
 

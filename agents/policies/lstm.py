@@ -42,7 +42,7 @@ class LstmConfig(PolicyConfig):
     separator: bool = False
     """Read `<eos>` after the prompt, for tasks that answer it rather than continue it."""
 
-    def build(self, vocab: Vocabulary) -> "LstmPolicy":
+    def build(self, vocab: Vocabulary) -> LstmPolicy:
         return LstmPolicy(self, vocab)
 
 

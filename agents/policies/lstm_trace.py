@@ -47,7 +47,7 @@ class LstmTrace:
 
     def features(self, vectors: Tensor, weights: Sequence[Tensor]) -> Tensor:
         """Every node's output, with gradients to the `ids`' vectors and to the weights in nn.LSTM's order."""
-        features: Tensor = _Backpropagated.apply(self, vectors, *weights)  # type: ignore[no-untyped-call]
+        features: Tensor = _Backpropagated.apply(self, vectors, *weights)
         return features
 
 

@@ -19,12 +19,12 @@ class Padded:
     lengths: Tensor  # (B,)
 
     @classmethod
-    def of(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> "Padded":
+    def of(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> Padded:
         ragged = Ragged.of(sequences)
         return cls.from_numpy(ragged.padded(0), ragged.lengths, device)
 
     @classmethod
-    def from_numpy(cls, ids: Array, lengths: Array, device: torch.device) -> "Padded":
+    def from_numpy(cls, ids: Array, lengths: Array, device: torch.device) -> Padded:
         ids = ids[:, : lengths.max(initial=0)]
         return cls(*(torch.tensor(array, dtype=torch.long, device=device) for array in (ids, lengths.ravel())))
 
@@ -71,7 +71,7 @@ class Prompts(Padded):
     encoding: tuple[Tensor, ...] = ()
 
     @classmethod
-    def observed(cls, observation: Mapping[str, Array], device: torch.device) -> "Prompts":
+    def observed(cls, observation: Mapping[str, Array], device: torch.device) -> Prompts:
         words, features = Padded.from_numpy(observation["prompt"], observation["prompt_length"], device), None
         if "features" in observation:
             features = torch.tensor(observation["features"], device=device)

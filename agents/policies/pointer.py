@@ -30,7 +30,7 @@ class PointerConfig(Seq2SeqConfig):
     selector: bool = False
     """Add a content selector, which the `selection` objective trains."""
 
-    def build(self, vocab: Vocabulary) -> "PointerPolicy":
+    def build(self, vocab: Vocabulary) -> PointerPolicy:
         return PointerPolicy(self, vocab)
 
 

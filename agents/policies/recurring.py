@@ -23,8 +23,8 @@ def recurring(matrix: Tensor) -> Product:
         return forward
     backward = _product(matrix.detach().mT)
     uses: list[tuple[Tensor, Tensor]] = []
-    after_every_use = _SumOfUses.apply(matrix, uses)  # type: ignore[no-untyped-call]
-    return lambda inputs: _Use.apply(inputs, after_every_use, forward, backward, uses)  # type: ignore[no-untyped-call]
+    after_every_use = _SumOfUses.apply(matrix, uses)
+    return lambda inputs: _Use.apply(inputs, after_every_use, forward, backward, uses)
 
 
 def _product(matrix: Tensor) -> Product:

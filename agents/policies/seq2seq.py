@@ -32,7 +32,7 @@ class Seq2SeqConfig(AttentiveConfig):
     coverage: bool = False
     """Tell the attention where it has already been (See et al. 2017)."""
 
-    def build(self, vocab: Vocabulary) -> "Seq2SeqPolicy":
+    def build(self, vocab: Vocabulary) -> Seq2SeqPolicy:
         return Seq2SeqPolicy(self, vocab)
 
 

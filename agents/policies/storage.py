@@ -33,9 +33,9 @@ def restore_policy(weights: Mapping[str, Array], description: Mapping[str, Any],
         with torch.random.fork_rng(devices=[]):
             config = policy_config(description["policy"])
             policy = config.build(Vocabulary.from_json(description["vocabulary"]))
-        policy.load_state_dict(as_tensors(weights))
+        policy.restore(as_tensors(weights))
         policy.rules = CompletionRules(**description["rules"])
-    except (KeyError, RuntimeError):
+    except KeyError, RuntimeError:
         raise InputError(f"{origin} does not hold a policy whose weights fit its vocabulary.") from None
     return policy
 

@@ -18,7 +18,7 @@ class SummedConfig(PolicyConfig):
     width: int = Field(200, ge=1, le=8192)
     cutoffs: Cutoffs = (2000, 10000)
 
-    def build(self, vocab: Vocabulary) -> "SummedPolicy":
+    def build(self, vocab: Vocabulary) -> SummedPolicy:
         return SummedPolicy(self, vocab)
 
 

@@ -1,21 +1,23 @@
 """A pretrained causal or encoder-decoder transformer as the policy. Its tokenizer's tokens are the actions."""
 
 import copy
-import inspect
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from textgym.agents.policies.base import LogitsReading, Policy, PolicyConfig, Reading, State, Stepper
+from textgym.agents.policies.framing import Framing
 from textgym.agents.policies.linear import FastProducts
+from textgym.agents.policies.network import Network, Past, Predictions
+from textgym.agents.policies.network_check import check_network
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.word_layer import BANNED_LOGIT, Words
-from textgym.data.hub import found_from_anywhere, pretrained, pretrained_model, token_vocabulary
+from textgym.agents.policies.token_layer import TokenLayer
+from textgym.data.hub import found_from_anywhere, pretrained_model, quietly, token_vocabulary
 from textgym.errors import InputError, require
 from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
@@ -40,99 +42,106 @@ class TransformerConfig(PolicyConfig):
 
     def pretrained_policy(self) -> Policy:
         config = self.model_copy(update={"model": found_from_anywhere(self.model), "architecture": None})
-        vocab, shape = token_vocabulary(config.model), pretrained("AutoConfig", config.model)
-        model = pretrained_model(_loader(shape), config.model)
-        policy = TransformerPolicy(config.model_copy(update={"architecture": model.config.to_dict()}), vocab, model)
+        vocab = token_vocabulary(config.model)
+        model = pretrained_model(_loader(vocab.has_encoder), config.model)
+        architecture = json.loads(model.config.to_json_string(use_diff=False))
+        policy = TransformerPolicy(config.model_copy(update={"architecture": architecture}), vocab, model)
+        policy.check()
         policy.origin = config.model_dump(exclude={"architecture"})
         return policy
 
     def build(self, vocab: Vocabulary) -> Policy:
-        require("hf", "transformers")
-        import transformers
-
-        # Keys such as `attn_implementation` can name code on the hub.
-        keys = {key: value for key, value in (self.architecture or {}).items() if "implementation" not in key}
-        shape = transformers.AutoConfig.for_model(**keys)
-        model = getattr(transformers, _loader(shape)).from_config(shape, trust_remote_code=False, dtype=torch.float32)
+        with quietly() as transformers:
+            keys = json.loads(json.dumps(self.architecture or {}), object_hook=_arguments)
+            shape = transformers.AutoConfig.for_model(**keys)
+            loader = getattr(transformers, _loader(shape.is_encoder_decoder))
+            model = loader.from_config(shape, trust_remote_code=False, dtype=torch.float32)
         return TransformerPolicy(self, vocab, model)
 
 
-def _loader(shape: Any) -> str:
-    return "AutoModelForSeq2SeqLM" if shape.is_encoder_decoder else "AutoModelForCausalLM"
+def _loader(has_encoder: bool) -> str:
+    return "AutoModelForSeq2SeqLM" if has_encoder else "AutoModelForCausalLM"
+
+
+def _arguments(keys: dict[str, Any]) -> Any:
+    """From an object in a config's JSON. Keys such as `attn_implementation` go, since they can name code on the hub."""
+    if "__float__" in keys:  # infinite
+        return float(keys["__float__"])
+    return {key: value for key, value in keys.items() if "implementation" not in key}
 
 
 class TransformerPolicy(Policy):
     config: TransformerConfig
     vocab: TokenVocabulary
-    words: "_Tokens"
+    words: TokenLayer
     bulk = 5
 
     def __init__(self, config: TransformerConfig, vocab: Vocabulary, model: Any) -> None:
         super().__init__(config, vocab)
+        if not hasattr(model.get_output_embeddings(), "weight"):
+            raise InputError(f"{config.model} cannot be a policy: it has no one output layer over its tokens.")
         self.continues = not model.config.is_encoder_decoder
         self.rules = self.rules.model_copy(update={"stop_words": ()})
         self.usual_lr = _LORA_LR if config.lora else _FULL_LR
-        self.cache_keyword = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-        self.words = _Tokens(model, len(vocab))
+        self.words = TokenLayer(model, self.vocab)
         self.model: Any = _with_adapters(model, config.lora) if config.lora else model
-        framed = self.vocab.tokenizer.encode("a")
-        is_text = [place for place, special in enumerate(framed.special_tokens_mask) if not special]
-        self._before = framed.ids[: is_text[0]] + vocab.encode(config.prefix.rstrip())
-        self._after = [] if self.continues else framed.ids[is_text[-1] + 1 :]
+        self.network = Network(self.model, config.model, None if self.continues else self._decoder_start())
+        self._framing = Framing(self.vocab, config.prefix, has_encoder=not self.continues)
+
+    def _decoder_start(self) -> int:
+        for start in (*self.vocab.special.start, getattr(self.model.config, "decoder_start_token_id", None)):
+            if isinstance(start, int):
+                return start
+        raise InputError(f"{self.config.model} cannot be a policy: its generation config needs decoder_start_token_id.")
+
+    def check(self) -> None:
+        """Refuse an architecture that would give wrong numbers."""
+        size = len(self.vocab)
+        check_network(self.network, [size // 2 + size * place // 40 for place in range(12)])
+
+    def restore(self, weights: Mapping[str, Tensor]) -> None:
+        """A config may tie weights that its checkpoint keeps apart, as Flan-T5's does, so their values decide."""
+        first_names: dict[int, str] = {}
+        for name, weight in list(self.named_parameters(remove_duplicate=False)):
+            if not weights[name].equal(weights[first_names.setdefault(id(weight), name)]):
+                layer, _, key = name.rpartition(".")
+                setattr(self.get_submodule(layer), key, nn.Parameter(torch.empty_like(weight), weight.requires_grad))
+        super().restore(weights)
+        self.check()
 
     def stepper(self) -> Stepper:
-        return _CachedStepper(self)
+        return _TransformerStepper(self)
 
     def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
-        said, (rows, steps) = completions.tolist(), completions.mask.nonzero().T
-        if self.continues:  # padding on the right is never attended to
-            texts = [prompt + words[:-1] for prompt, words in zip(self.framed(prompts), said, strict=True)]
-            ids = Padded.of(texts, self.device)
-            inputs, steps = {"input_ids": ids.ids}, steps + (ids.lengths - completions.lengths)[rows]
-        else:
-            ids = Padded.of([[self.model.config.decoder_start_token_id, *words[:-1]] for words in said], self.device)
-            sources = Padded.of(self.framed(prompts), self.device)
-            inputs = {"input_ids": sources.ids, "attention_mask": sources.mask, "decoder_input_ids": ids.ids}
-        self.check_length(ids.ids.shape[1])
-        features, logits = self.run((rows, steps), FastProducts(), dropout=dropout, use_cache=False, **inputs)
+        prompts, (rows, steps) = Padded.of(self.framed(prompts), self.device), completions.mask.nonzero().T
+        features, logits = self.network.read(prompts, completions, dropout=dropout)
+        logits, is_lone = self.words.allowed(logits), self.starts_from_one_token(prompts)[rows]
+        logits = self.words.forced(logits, steps, is_lone, self.rules.max_length, completions.flat)
         return LogitsReading(completions, features, logits)
 
     def framed(self, prompts: Padded) -> list[list[int]]:
-        """With the tokenizer's special tokens and the prefix. An empty prompt is the end token."""
-        framed = [self._before + prompt + self._after or [self.vocab.eos_id] for prompt in prompts.tolist()]
-        self.check_length(max(map(len, framed)))
-        return framed
+        """With the prefix and the tokenizer's special tokens."""
+        return self._framing(prompts.tolist())
 
-    def check_length(self, tokens: int) -> None:
-        if tokens > (most := getattr(self.model.config, "max_position_embeddings", None) or tokens):
-            raise InputError(
-                f"{self.config.model} reads at most {most:,} tokens. Lower max_prompt_length or max_length."
-            )
-
-    def run(
-        self, places: Any, products: FastProducts, *, dropout: bool = False, **inputs: Any
-    ) -> tuple[Tensor, Tensor]:
-        """The features and logits at some (rows, steps). No other logits are worked out."""
-        features: list[Tensor] = []
-
-        def select(_: nn.Module, arguments: tuple[Tensor]) -> Tensor:
-            features.append(arguments[0][places])
-            return features[0][None]
-
-        if self.model.training != dropout:
-            self.model.train(dropout)
-        with self.model.get_output_embeddings().register_forward_pre_hook(select), products:
-            output = self.model(**inputs)
-        return features[0].float(), self.words.allowed(output.logits[0])
+    def starts_from_one_token(self, framed: Padded) -> Tensor:
+        return (framed.lengths == 1) | (not self.continues)
 
     def save_pretrained(self, folder: str | Path) -> None:
-        """Write the model and its tokenizer as transformers reads them. LoRA adapters are merged in."""
-        from transformers import PreTrainedTokenizerFast
-
-        model = copy.deepcopy(self.model).merge_and_unload() if self.config.lora else self.model
-        model.generation_config.suppress_tokens = self.words.banned.nonzero()[:, 0].tolist() or None
-        model.save_pretrained(folder)
-        PreTrainedTokenizerFast(tokenizer_object=self.vocab.tokenizer, **self.vocab.settings).save_pretrained(folder)
+        """Write the model, its generation config and its tokenizer as transformers reads them, with LoRA merged in."""
+        vocab, folder = self.vocab, Path(folder).expanduser()
+        generation = (vocab.generation or self.model.generation_config.to_diff_dict()) | {
+            "eos_token_id": [vocab.eos_id, *vocab.other_end_ids] if vocab.other_end_ids else vocab.eos_id,
+            "suppress_tokens": self.words.banned.nonzero()[:, 0].tolist() or None,
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        with quietly() as transformers:
+            model = copy.deepcopy(self.model).merge_and_unload() if self.config.lora else self.model
+            model.generation_config = transformers.GenerationConfig()  # it would refuse settings that it loads
+            model.save_pretrained(folder)
+            model.generation_config = transformers.GenerationConfig.from_dict(generation)
+            model.generation_config.to_json_file(folder / "generation_config.json")
+            tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=vocab.tokenizer, **vocab.settings)
+            tokenizer.save_pretrained(folder)
 
 
 def _with_adapters(model: Any, rank: int) -> Any:
@@ -145,93 +154,30 @@ def _with_adapters(model: Any, rank: int) -> Any:
     return get_peft_model(model, adapters).eval()
 
 
-class _Tokens(Words):
-    banned: Tensor
-
-    def __init__(self, model: Any, size: int) -> None:
-        super().__init__()
-        self._table, (logits, self.width) = model.get_input_embeddings(), model.get_output_embeddings().weight.shape
-        if logits < size:
-            raise InputError(f"The model has {logits:,} logits, too few for its tokenizer's {size:,} tokens.")
-        self.biases = nn.ParameterList()
-        self.register_buffer("banned", torch.zeros(size, dtype=torch.bool))
-
-    def ban(self, ids: Sequence[int]) -> None:
-        self.banned[list(ids)] = True
-
-    def allowed(self, logits: Tensor) -> Tensor:
-        """Without any surplus logits, for which the tokenizer has no token."""
-        logits = logits if logits.shape[1] == len(self.banned) else logits[:, : len(self.banned)]
-        return logits.masked_fill(self.banned, BANNED_LOGIT) if self.banned.any() else logits
-
-    def embed(self, ids: Tensor) -> Tensor:
-        return functional.embedding(ids, self._table.weight)
-
-    def embed_mixtures(self, shares: Tensor) -> Tensor:
-        vectors: Tensor = shares @ self._table.weight[: len(self.banned)]
-        return vectors
-
-
-class _CachedStepper(Stepper):
-    """A state is the features, the logits, the attention mask, any encoder's output, and the key-value cache."""
+class _TransformerStepper(Stepper):
+    """A state is the features, the logits and a `Past`."""
 
     def __init__(self, policy: TransformerPolicy) -> None:
         self._policy, self.device, self._products = policy, policy.device, FastProducts(frozen=True)
+        self._max_length = policy.rules.max_length
 
+    def end_by(self, max_length: int) -> None:
+        self._max_length = max_length
+
+    @torch.no_grad()
     def begin(self, prompts: Padded) -> State:
-        policy, framed = self._policy, self._policy.framed(prompts)
-        if policy.continues:
-            backwards = Padded.of([prompt[::-1] for prompt in framed], self.device)  # so that padding is on the left
-            ids, mask = backwards.ids.flip(1), backwards.mask.flip(1)
-            return self._continued(ids, mask, (mask.cumsum(1) - 1).clamp_min(0), ())
-        sources = Padded.of(framed, self.device)
-        with FastProducts():
-            encoded = policy.model.eval().get_encoder()(input_ids=sources.ids, attention_mask=sources.mask)[0]
-        start = torch.full_like(sources.lengths, policy.model.config.decoder_start_token_id)
-        return self._decoded(start, sources.mask, encoded, ())
+        framed = Padded.of(self._policy.framed(prompts), self.device)
+        return self._state(*self._policy.network.begin(framed, self._products))
 
+    @torch.no_grad()
     def advance(self, state: State, ids: Tensor) -> State:
-        mask, rest = state[2], state[3:]
-        if self._policy.continues:
-            return self._continued(
-                ids[:, None], functional.pad(mask, (0, 1), value=True), mask.sum(1, keepdim=True), rest
-            )
-        encoded, cached = rest[0], rest[1:]
-        self._policy.check_length(cached[0].shape[2] + 1)
-        return self._decoded(ids, mask, encoded, cached)
+        return self._state(*self._policy.network.advance(cast(Past, state[2]), ids, self._products))
 
     def log_probs(self, state: State) -> Tensor:
         return state[1].float().log_softmax(1)
 
-    def _continued(self, ids: Tensor, mask: Tensor, positions: Tensor, cached: State) -> State:
-        self._policy.check_length(mask.shape[1])
-        cache = _cache_of(cached)
-        features, logits = self._run(cache, input_ids=ids, attention_mask=mask, position_ids=positions)
-        return features, logits, mask, *_tensors_of(cache)
-
-    def _decoded(self, ids: Tensor, mask: Tensor, encoded: Tensor, cached: State) -> State:
-        from transformers import EncoderDecoderCache
-
-        own, across = _cache_of(cached[: len(cached) // 2]), _cache_of(cached[len(cached) // 2 :])
-        inputs = {"decoder_input_ids": ids[:, None], "attention_mask": mask, "encoder_outputs": (encoded,)}
-        features, logits = self._run(EncoderDecoderCache(own, across), **inputs)
-        return features, logits, mask, encoded, *_tensors_of(own), *_tensors_of(across)
-
-    def _run(self, cache: Any, **inputs: Any) -> tuple[Tensor, Tensor]:
-        inputs[self._policy.cache_keyword] = cache
-        return self._policy.run((slice(None), -1), self._products, use_cache=True, **inputs)
-
-
-def _cache_of(tensors: State) -> Any:
-    from transformers import DynamicCache
-
-    cache = DynamicCache()
-    for layer, (keys, values) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
-        cache.update(keys, values, layer)
-    return cache
-
-
-def _tensors_of(cache: Any) -> list[Tensor]:
-    if not cache.layers:
-        raise InputError("This model keeps no key-value cache, which a policy needs.")
-    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
+    def _state(self, predictions: Predictions, past: Past) -> State:
+        (features, logits), words = predictions, self._policy.words
+        is_lone = self._policy.starts_from_one_token(past.prompts)
+        logits = words.forced(words.allowed(logits), past.said.shape[1], is_lone, self._max_length)
+        return features, logits, cast(Tensor, past)

@@ -16,7 +16,7 @@ class WordChooser:
     """From features, (B, H), to next words, with the weights as they were when it was made."""
 
     def __init__(self, layer: WordLayer) -> None:
-        self._head, *tails = map(FrozenLinear, layer.tables, layer.biases)
+        self._head, *tails = map(FrozenLinear, layer.tables, layer.biases, strict=True)
         self._head_size = layer.head_size
         gates = range(layer.head_size, layer.head_size + len(tails))
         starts = (start for start, _ in layer.tails)

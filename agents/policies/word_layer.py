@@ -89,7 +89,7 @@ class WordLayer(Words):
     def logits(self, features: Tensor) -> Tensor:
         """Log-probabilities of all words, up to a constant in each row: (N, H) to (N, V)."""
         inputs = [features, *(small_linear(features, projection) for projection in self.projections)]
-        return join_bands(*map(linear, inputs, self.tables, self.biases))
+        return join_bands(*map(linear, inputs, self.tables, self.biases, strict=True))
 
     def log_probs_of(self, features: Tensor, ids: Tensor, tape: Tape | None = None) -> Tensor:
         """log p(ids | features): (N, H) and (N,) to (N,). With a tape, the ids are its draws, in order."""

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import AfterValidator
@@ -11,11 +11,12 @@ from textgym.agents.following import Follower, language_model
 from textgym.agents.policies import LstmPolicy
 from textgym.compiled import Array
 from textgym.data.files import content_hash
-from textgym.data.saved_policies import BUILT_IN, policy_path
+from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.rewards.batch import END_TOKEN, Batch, Scorer
 from textgym.rewards.term import Pay, Term
 from textgym.rewards.word_sums import running_totals
 from textgym.settings import NAMES_A_FILE
+from textgym.text.tokenizers import WORDS, Tokenizer, tokenizer_of
 from textgym.text.vocabulary import UNK
 
 _WORDS_AT_ONCE = 2048
@@ -33,9 +34,14 @@ class Fluency(Term):
     pay: Pay = "dense"
     prior: Annotated[str, AfterValidator(_found_from_anywhere), NAMES_A_FILE] = BUILT_IN
     """`wikitext2`, or the run folder of another LSTM language model."""
+    tokenize: Literal["prior", "words"] = "prior"
+    """Cut the text by the prior's own rules, or take the words that other terms judge."""
 
     def details(self) -> dict[str, Any]:
         return super().details() | {"prior": content_hash(policy_path(self.prior))[:8]}
+
+    def tokenizer(self, unspaced: bool = False) -> Tokenizer:
+        return tokenizer_of(vocabulary_of(self.prior)) if self.tokenize == "prior" else WORDS
 
     def scorer(self, batch: Batch) -> Scorer:
         version = content_hash(policy_path(self.prior))

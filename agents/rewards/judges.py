@@ -1,25 +1,24 @@
 """Rewards from pretrained text encoders: a classifier's verdict, and BERTScore."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any, ClassVar
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-import torch
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 from torch import Tensor
 from torch.nn import functional
 
-from textgym.agents.policies.linear import FastProducts
+from textgym.agents.rewards.bertscore_layers import usual_layer
+from textgym.agents.rewards.text_encoder import text_encoder
 from textgym.compiled import Array
-from textgym.data.hub import found_from_anywhere, pretrained, pretrained_model
+from textgym.data.hub import found_from_anywhere
 from textgym.errors import InputError, unknown
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.term import Term
 from textgym.settings import NAMES_A_FILE
 
 Model = Annotated[str, AfterValidator(found_from_anywhere), NAMES_A_FILE]
-_TEXTS_AT_ONCE, _MOST_TOKENS = 32, 512
 
 
 class Classifier(Term):
@@ -33,21 +32,36 @@ class Classifier(Term):
     """By default the label `positive`, if there is one."""
     with_prompt: bool = False
     """Show it the prompt before the completion."""
+    pair: bool | None = None
+    """Show the two as a pair of texts, as a cross-encoder takes them, and not as one. By default a model gets a pair
+    if its tokenizer has a separator, unless it has the label `positive`."""
+
+    @model_validator(mode="after")
+    def _pairs_with_prompt(self) -> Self:
+        if self.pair and not self.with_prompt:
+            raise InputError("pair is how the prompt is shown, so it needs with_prompt=true.")
+        return self
 
     def scorer(self, batch: Batch) -> Scorer:
-        tokenizer, model = _loaded(self.model, "AutoModelForSequenceClassification")
-        verdict = self._verdict(model.config)
+        encoder = text_encoder(self.model, "AutoModelForSequenceClassification")
+        verdict, labels = self._verdict(encoder.config), encoder.config.id2label.values()
+        is_cross_encoder = encoder.separates_pairs and "positive" not in map(str.lower, labels)
+        as_pair = self.with_prompt and (is_cross_encoder if self.pair is None else self.pair)
 
         def score(due: Array, known: Array, scores: Array) -> None:
             rows, texts = np.flatnonzero(due).tolist(), batch.ordinary_texts(due)
             empty = [row for row, text in zip(rows, texts, strict=True) if not text.strip()]
-            if self.with_prompt:
-                prompts = (batch.ordinary_example(row).prompt for row in rows)
-                texts = [f"{prompt.rstrip()} {text.lstrip()}" for prompt, text in zip(prompts, texts, strict=True)]
-            tokenizer.truncation_side = "left" if self.with_prompt else "right"  # the completion stays
-            for chosen, _, output in _passes(tokenizer, model, texts):
+            prompts = [batch.ordinary_example(row).prompt for row in rows] if self.with_prompt else []
+            if as_pair:
+                passes = encoder.passes(prompts, texts)
+            elif self.with_prompt:
+                joined = [f"{prompt.rstrip()} {text.lstrip()}" for prompt, text in zip(prompts, texts, strict=True)]
+                passes = encoder.passes(joined, keep_end=True)  # the completion stays
+            else:
+                passes = encoder.passes(texts)
+            for chosen, _, output in passes:
                 scores[np.take(rows, chosen)] = verdict(output.logits.double()).numpy(force=True)
-            if len(model.config.id2label) > 1:  # or else saying nothing would earn a guess
+            if len(labels) > 1:  # or else saying nothing would earn a guess
                 scores[empty] = 0
 
         return score
@@ -55,6 +69,8 @@ class Classifier(Term):
     def _verdict(self, config: Any) -> Callable[[Tensor], Tensor]:
         labels = {label.lower(): index for index, label in config.id2label.items()}
         if len(labels) == 1:
+            if self.target and self.target.lower() not in labels:
+                warnings.warn(f"target does nothing, as {self.model} has a single output.", stacklevel=2)
             return lambda logits: logits[:, 0]
         if (index := labels.get((self.target or "positive").lower())) is None:
             raise unknown(f"target of {self.model}:", self.target or "positive", config.id2label.values())
@@ -71,22 +87,31 @@ class BertScore(Term):
 
     model: Model = "distilbert/distilbert-base-uncased"
     """A text encoder on the hub, or a folder."""
-    layer: int = Field(-2, ge=-128, le=128)
-    """Whose output is compared: 0 is the embeddings', and -1 the last."""
+    layer: int | None = Field(None, ge=-128, le=128)
+    """Whose output is compared: 0 is the embeddings', and -1 the last. By default the bert-score package's choice; it
+    is required for a model that the package does not know."""
+
+    @property
+    def _layer(self) -> int | None:
+        return usual_layer(self.model) if self.layer is None else self.layer
+
+    def details(self) -> dict[str, Any]:
+        return super().details() | {"layer": self._layer}
 
     def scorer(self, batch: Batch) -> Scorer:
-        tokenizer, model = _loaded(self.model, "AutoModel")
-        if model.config.is_encoder_decoder:
-            raise InputError(f"bertscore needs a text encoder, such as BERT, and {self.model} also has a decoder.")
-        if not -(layers := model.config.num_hidden_layers) - 1 <= self.layer <= layers:
+        encoder = text_encoder(self.model, "AutoModel")
+        layer, layers = self._layer, encoder.config.num_hidden_layers
+        if layer is None:
+            raise InputError(f"bertscore knows no best layer for {self.model}. Set layer, from 0 to {layers}.")
+        if not -layers - 1 <= layer <= layers:
             raise InputError(f"layer: {self.model} has only {layers}.")
 
         def score(due: Array, known: Array, scores: Array) -> None:
             rows, said = np.flatnonzero(due).tolist(), batch.ordinary_texts(due)
             groups = [batch.ordinary_example(row).references for row in rows]
             texts, vectors = [*dict.fromkeys([*said, *(text for group in groups for text in group)])], {}
-            for chosen, inputs, output in _passes(tokenizer, model, texts, output_hidden_states=True):
-                states = functional.normalize(output.hidden_states[self.layer], dim=2)
+            for chosen, inputs, output in encoder.passes(texts, output_hidden_states=True):
+                states = functional.normalize(output.hidden_states[layer], dim=2)
                 for index, state, real, special in zip(chosen, states, *inputs, strict=True):
                     vectors[texts[index]] = state[real], ~special[real]
             for row, text, group in zip(rows, said, groups, strict=True):
@@ -104,25 +129,3 @@ def greedy_f1(first: Tensor, first_counts: Tensor, second: Tensor, second_counts
     cosines = first @ second.T
     precision, recall = cosines.amax(1)[first_counts].mean(), cosines.amax(0)[second_counts].mean()
     return float(2 * precision * recall / (precision + recall))
-
-
-@functools.lru_cache(maxsize=4)
-def _loaded(name: str, loader: str) -> tuple[Any, Any]:
-    model = pretrained_model(loader, name)
-    return pretrained("AutoTokenizer", name), model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-
-
-def _passes(
-    tokenizer: Any, model: Any, texts: Sequence[str], **keywords: Any
-) -> Iterator[tuple[Array, tuple[Tensor, Tensor], Any]]:
-    """For each batch of like lengths: its texts' numbers, the masks of real and of special tokens, and the output."""
-    order, most = np.argsort([len(text) for text in texts]), min(tokenizer.model_max_length, _MOST_TOKENS)
-    at_once = _TEXTS_AT_ONCE if tokenizer.pad_token else 1
-    for chosen in (order[start : start + at_once] for start in range(0, len(order), at_once)):
-        shown = [texts[index].strip() or tokenizer.eos_token or "" for index in chosen]
-        options = {"padding": at_once > 1, "truncation": True, "max_length": most, "return_special_tokens_mask": True}
-        inputs = tokenizer(shown, return_tensors="pt", **options).to(model.device)
-        masks = inputs["attention_mask"].bool(), inputs.pop("special_tokens_mask").bool()
-        with torch.no_grad(), torch.autocast(model.device.type, enabled=False), FastProducts():
-            output = model(**inputs, **keywords)
-        yield chosen, masks, output

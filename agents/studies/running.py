@@ -13,16 +13,22 @@ from typing import Any
 
 import torch
 
+from textgym.agents.building import trainer_parts
 from textgym.agents.env_task import EnvTask
 from textgym.agents.evaluation import PlayedSplit
 from textgym.agents.recipes import Recipe
+from textgym.agents.run_folder import RunFolder
 from textgym.agents.runs import Run
 from textgym.agents.studies.study import Study
-from textgym.data.corpus import Corpus, load_corpus
+from textgym.agents.trainer import Trainer
+from textgym.data.corpus import BUILT_IN_DATA, Corpus, load_corpus
 from textgym.data.files import content_hash, write_atomically
-from textgym.data.run_files import CONFIG_FILE, PRETRAINED_FOLDER, claimed
+from textgym.data.named import NAMED_SETS
+from textgym.data.run_files import CHECKPOINT_FILE, CONFIG_FILE, PRETRAINED_FOLDER, claimed
 from textgym.data.saved_policies import policy_path
+from textgym.data.tensor_files import FORMAT
 from textgym.envs.config import EnvConfig, config_in
+from textgym.envs.fingerprints import DATA_KEYS, by_content, fingerprints_if_found, fingerprints_of, reward_fingerprints
 from textgym.errors import InputError
 from textgym.rewards import parse_reward
 from textgym.rewards.user_code import IMPORTED, import_extensions
@@ -42,18 +48,27 @@ class Job:
     def result(self) -> dict[str, Any] | None:
         path = self.folder / RESULT_FILE
         result: dict[str, Any] | None = json.loads(path.read_bytes()) if path.is_file() else None
-        return result if result and result["measured"] == list(self.measured or ()) else None
+        is_current = result and result.get("format") == FORMAT  # earlier releases' runs are measured again
+        return result if result and is_current and result["measured"] == list(self.measured or ()) else None
 
     def __call__(self) -> Path:
         with claimed([self.folder]):
             write_atomically(self.folder / RESULT_FILE, json.dumps(self._trained_and_measured()).encode())
         return self.folder
 
+    def _run(self) -> Run:
+        if not (self.folder / CONFIG_FILE).is_file():
+            return Run.start(self.recipe, self.folder)
+        if not (self.folder / CHECKPOINT_FILE).is_file():
+            return Run(self.recipe, Trainer(*trainer_parts(self.recipe)), RunFolder(self.folder))
+        env = config_in(self.recipe.env or {}).to_yaml()  # its files may have moved
+        return Run.resume(self.folder, {f"env.{key}": env[key] for key in (*DATA_KEYS, "reward")})
+
     def _trained_and_measured(self) -> dict[str, Any]:
-        started, has_begun = time.monotonic(), (self.folder / CONFIG_FILE).is_file()
-        run = Run.resume(self.folder, {}) if has_begun else Run.start(self.recipe, self.folder)
+        started, run = time.monotonic(), self._run()
         run.train(lambda _: True)
-        result: dict[str, Any] = {"measured": self.measured or (), "seconds": time.monotonic() - started}
+        result: dict[str, Any] = {"format": FORMAT, "measured": self.measured or ()}
+        result["seconds"] = time.monotonic() - started
         if self.measured and isinstance(task := run.trainer.task, EnvTask):
             split, score = self.measured
             config = task.env.config.model_copy(update={"split": split})
@@ -93,14 +108,20 @@ def run_all(study: Study, out: Path, processes: int, tell: Callable[[str], objec
     configs = [config_in(jobs[0].recipe.env or {}) for jobs in runs.values()]
     corpora = list(map(load_corpus, configs))
     _check_comparable(study, configs, corpora)
-    _check_same_data(corpora, out)
+    _check_same_files(configs + [config_in(job.recipe.env or {}) for job in firsts], out)
     by_seed = [job for jobs in zip(*runs.values(), strict=True) for job in jobs]
     stages = [[job for job in stage if job.result() is None] for stage in (firsts, by_seed)]
     left = sum(map(len, stages))
+    if others := len(set(map(Path.resolve, out.glob(f"*/seed*/{RESULT_FILE}"))) - _results_of(firsts + by_seed)):
+        tell(f"{others} runs in {out} are left out: they have other settings, or an earlier textgym made them.")
     tell(f"{left} of {len(firsts) + len(by_seed)} runs are left to do in {out}.")
     for done, folder in enumerate((folder for stage in stages for folder in _finished(stage, processes)), 1):
         tell(f"{done}/{left}  {folder}")
     return runs
+
+
+def _results_of(jobs: list[Job]) -> set[Path]:
+    return {(job.folder / RESULT_FILE).resolve() for job in jobs}
 
 
 def _finished(jobs: list[Job], processes: int) -> Iterator[Path]:
@@ -118,9 +139,16 @@ def _begin_process(threads: int, imported: list[str]) -> None:
 
 
 def _digest(recipe: Recipe) -> str:
-    """Of all that decides a run but its data's content."""
+    """Of all that decides a run. Files count by their content, so they may move."""
     config = config_in(recipe.env or {})
-    settings = recipe.model_dump(mode="json", exclude=_NO_EFFECT) | {"env": config.to_yaml()}
+    settings = recipe.model_dump(mode="json", exclude=_NO_EFFECT | {"env"}) | {"env": config.to_yaml()}
+    is_named = isinstance(config.data, str) and config.data in (*NAMED_SETS, *BUILT_IN_DATA)
+    files = reward_fingerprints(config) if is_named else fingerprints_if_found(config)
+    settings["env"] = by_content(settings["env"], files) | ({} if is_named else dict.fromkeys(DATA_KEYS))
+    if files:
+        settings["files"] = {role: list(digests.values()) for role, digests in files.items()}
+    if config.data != "reverse" and config.vocabulary is None and not isinstance(recipe.policy, str):
+        settings["format"] = FORMAT  # the release decides how text is cut into a new vocabulary
     settings["objectives"] = [[each.name, each.model_dump()] for each in recipe.made_objectives()]
     named = [policy for policy in (recipe.policy, config.abstractor) if isinstance(policy, str)]
     settings["weights"] = [content_hash(policy_path(policy)) for policy in named]
@@ -135,10 +163,11 @@ def _check_comparable(study: Study, configs: list[EnvConfig], corpora: list[Corp
         raise InputError("The methods have different rewards, which cannot be compared. Choose a metric with --score.")
 
 
-def _check_same_data(corpora: list[Corpus], out: Path) -> None:
-    """Runs are kept by their settings, so those in one folder must all have read the same from a file."""
-    files = {file.resolve() for corpus in corpora for source in corpus.sources.values() for file in source.paths}
-    path, now = out / DATA_FILE, {str(file): content_hash(file) for file in sorted(files)}
+def _check_same_files(configs: list[EnvConfig], out: Path) -> None:
+    """The runs in one folder must all have read the same from a file, whether of data or of code."""
+    found = (files for config in configs for files in fingerprints_of(config).values())
+    now = {file: digest.partition(".")[0] for files in found for file, digest in files.items() if Path(file).exists()}
+    path = out / DATA_FILE
     before = json.loads(path.read_bytes()) if path.is_file() else {}
     if changed := [file for file in now if before.get(file, now[file]) != now[file]]:
         raise InputError(f"{changed[0]} has changed since the runs in {out} were made. Choose another --out.")

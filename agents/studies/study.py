@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field
 
 from textgym.agents.recipes import DEFAULT_RECIPE, Recipe, recipe_with
+from textgym.data.run_config import load_config_file
 from textgym.errors import InputError
 from textgym.registration import built_in_studies
-from textgym.settings import Settings, read_yaml
+from textgym.settings import Settings, as_keys
 
 Score = Literal["reward", "bleu", "rouge1", "rouge2", "rougeL", "cider"]
 Name = Annotated[str, Field(min_length=1, max_length=80)]
@@ -37,7 +38,7 @@ class Study(Settings):
     def of(cls, names: Sequence[str], overrides: Mapping[str, Any], **options: Any) -> Self:
         """From a study's name or file, or from recipes'. Overrides come last."""
         path = built_in_studies().get(names[0], Path(names[0]))
-        keys = read_yaml(path) if len(names) == 1 and path.is_file() else {}
+        keys = as_keys(load_config_file(path), path) if len(names) == 1 and path.is_file() else {}
         if "methods" not in keys:
             keys = {"methods": {Path(name).stem: {"recipe": name} for name in names}}
             if len(keys["methods"]) < len(names):

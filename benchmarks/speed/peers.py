@@ -5,15 +5,16 @@ from collections import Counter
 
 import bleuscore
 import numpy as np
-import ot
 import rouge_score_rs
 from nltk.translate.meteor_score import meteor_score
 from pycocoevalcap.cider.cider_scorer import CiderScorer, cook_refs, cook_test
 from sacrebleu.metrics import CHRF
+from scipy.optimize import linear_sum_assignment
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
 from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.data.word_vectors import stored_vectors
+from textgym.rewards import Transport
 
 NAMES = {
     "bleu": "bleuscore (Rust)",
@@ -21,7 +22,7 @@ NAMES = {
     "chrf": "sacrebleu",
     "cider": "pycocoevalcap",
     "meteor": "nltk",
-    "transport": "POT",
+    "transport": "scipy",
     "next_word": "NumPy",
     **dict.fromkeys(("validity", "length", "short", "long", "repetition"), "plain Python"),
     "sentiment": "vaderSentiment",
@@ -48,7 +49,7 @@ def peer(name, training):
         if name in ("transport", "next_word")
         else _plain(name)
     )
-    return lambda texts, groups: list(map(one, texts, groups))
+    return lambda texts, groups: list(map(one, texts, groups, strict=True))
 
 
 def _plain(name):
@@ -90,12 +91,17 @@ def _unit_vectors():
 
 
 def _by_vectors(name):
-    vectors = _unit_vectors()
+    vectors, term = _unit_vectors(), Transport()
 
     def compared(said, wanted):
         if name == "next_word":
             return np.vdot(said[: len(wanted)], wanted[: len(said)])
-        return 1 - ot.emd2(*transport_problem(1 - said @ wanted.T), numItermax=10**8)
+        similar = (said @ wanted.T).clip(0) ** term.power
+        (n, m), before = similar.shape, np.zeros_like(similar)
+        before[0, 0], before[1:, 1:] = 1, similar[:-1, :-1]
+        nearness = np.exp(-term.decay / m * abs(np.arange(n)[:, None] - np.arange(m)))
+        worths = similar * (1 - term.context + term.context * before) * nearness
+        return (1 + term.beta**2) * worths[linear_sum_assignment(worths, maximize=True)].sum() / (n + term.beta**2 * m)
 
     def best(text, group):
         said = vectors(text)
@@ -106,3 +112,9 @@ def _by_vectors(name):
 
 def transport_problem(costs):
     return *(np.full(size, 1 / size) for size in costs.shape), costs.astype(float)
+
+
+def matching_problem(costs):
+    """For POT: a spare row and a spare column take the words that stay unmatched."""
+    n, m = costs.shape
+    return np.append(np.ones(n), m), np.append(np.ones(m), n), np.pad(costs, (0, 1), constant_values=1)

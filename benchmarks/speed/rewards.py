@@ -13,6 +13,7 @@ import texts
 from envs import A_TENTH, whole
 from pycocoevalcap.cider.cider import Cider
 from rouge_score.rouge_scorer import RougeScorer
+from scipy.optimize import linear_sum_assignment
 from timing import Case
 
 import textgym
@@ -73,6 +74,13 @@ def pair_by_pair(name, is_ours):
     return lambda: len([score(*pair) for pair in pairs])
 
 
+def raw_sentences(name, is_ours):
+    """With their capitals and punctuation, so that both sides must tokenise."""
+    sentences = texts.sentences()[:10_001]
+    hypotheses, groups = sentences[1:], [[each] for each in sentences[:-1]]
+    return counted(len(groups), partial(textgym.score, name) if is_ours else peers.peer(name, ()), hypotheses, groups)
+
+
 def corpus_score(family, is_ours):
     hypotheses, groups = texts.examples(2000, 20, 2)
     if is_ours:
@@ -86,11 +94,11 @@ def corpus_score(family, is_ours):
     return counted(len(groups), getattr(sacrebleu, f"corpus_{family}"), hypotheses, list(zip_longest(*groups)))
 
 
-def sentence_envs(data, rows=256):
+def sentence_envs(data, form, rows=256):
     settings = {"data": data, "max_length": 60, "stop_words": []} | (
         {} if data == "wikitext2" else {"vocabulary": None}
     )
-    return gym.make_vec("textgym/Continuation-v0", rows, reward="transport", **settings)
+    return gym.make_vec("textgym/Continuation-v0", rows, reward={"name": "transport", "form": form}, **settings)
 
 
 def garbled_reference(envs, row, chance):
@@ -99,9 +107,9 @@ def garbled_reference(envs, row, chance):
     return [word if word < len(envs.vocab) else envs.vocab.unk_id for word in ids]
 
 
-def transport_steps(data):
+def transport_steps(data, form):
     """A corpus's own sentences in 256 envs. A reset costs time, but is no step."""
-    envs, chance, scripts, actions = sentence_envs(data), random.Random(0), [[] for _ in range(256)], []
+    envs, chance, scripts, actions = sentence_envs(data, form), random.Random(0), [[] for _ in range(256)], []
     envs.reset(seed=0)
     steps = 0
     for _ in range(200):
@@ -120,13 +128,16 @@ def transport_steps(data):
     return run
 
 
-def transport_solved(data):
-    envs, chance, problems = sentence_envs(data, 1), random.Random(0), []
+def transport_solved(data, form, solver):
+    envs, chance, problems = sentence_envs(data, form, 1), random.Random(0), []
     for seed in range(80):
         envs.reset(seed=seed)
         for word in garbled_reference(envs, 0, chance):
             envs.step([word])
-            problems.append(peers.transport_problem(envs.transport_plan(0).costs))
+            problems.append(envs.transport_plan(0).costs)
+    if solver == "scipy":
+        return lambda: len([linear_sum_assignment(costs) for costs in problems])
+    problems = list(map(peers.transport_problem if form == "paper" else peers.matching_problem, problems))
     return lambda: len([ot.emd2(*problem) for problem in problems])
 
 
@@ -153,9 +164,14 @@ def cases():
     for family, peer in {"bleu": "sacrebleu", "chrf": "sacrebleu", "rouge": "rouge-score"}.items():
         ours, theirs = (partial(corpus_score, family, is_ours) for is_ours in (True, False))
         yield Case(f"`{family}`, `report`, 2,000 texts", "text", ours, peer, theirs)
-    for data in ("multi30k", "wikitext2", "scitldr"):
-        ours, theirs = partial(transport_steps, data), partial(transport_solved, data)
-        yield Case(f"`transport`, dense, {data}'s sentences", "step", ours, "POT, costs given", theirs)
+    for name in ("bleu", "rougeL"):
+        ours, theirs = (partial(raw_sentences, name, is_ours) for is_ours in (True, False))
+        yield Case(f"`{name}`, `score`, raw sentences", "text", ours, peers.NAMES[name], theirs)
+    solvers = ("matching", "scipy"), ("matching", "POT"), ("paper", "POT")
+    for data, (form, solver) in product(("multi30k", "wikitext2", "scitldr"), solvers):
+        ours, theirs = partial(transport_steps, data, form), partial(transport_solved, data, form, solver)
+        work = f"`transport`, `{form}`, dense, {data}'s sentences, by {solver}"
+        yield Case(work, "step", ours, f"{solver}, costs given", theirs)
     for name in ("bleu", "cider"):
         large, small = (partial(whole, partial(from_text, name, 20, 2, count=count)) for count in (100_000, 10_000))
         yield Case(f"`{name}` of 100,000 texts by `score`", "", large, A_TENTH, small)

@@ -11,9 +11,14 @@ KEPT = 0.7  # of a reference's words in a text that is scored; the rest are othe
 
 
 @functools.cache
-def corpus():
+def sentences():
     lines = (fetch("scitldr") / "train.jsonl").read_text(encoding="utf-8").splitlines()
-    return re.findall(r"[a-z]+", " ".join(text for line in lines for text in json.loads(line)["source"]).lower())
+    return [text for line in lines for text in json.loads(line)["source"] if text.strip()]
+
+
+@functools.cache
+def corpus():
+    return re.findall(r"[a-z]+", " ".join(sentences()).lower())
 
 
 def garbled(words, chance):

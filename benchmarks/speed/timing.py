@@ -66,7 +66,7 @@ def _measured() -> list[Side]:
     rounds = 1 if max(first.seconds for first in firsts) > _LONG_CALL else _ROUNDS
     later = zip(*([_round(work) for work in works] for _ in range(rounds)), strict=True)
     times = [statistics.median(each.seconds / each.units for each in side) for side in later]
-    return list(map(Side, times, peaks))
+    return list(map(Side, times, peaks, strict=True))
 
 
 def _round(work: Work) -> Done:

@@ -18,5 +18,5 @@ settings:
 methods:
   Final BLEU: {reward: bleu}
   Dense BLEU: {reward: {name: bleu, pay: dense}}
-  With dense transport: {reward: [bleu, transport]}
-  With transport as shaping: {reward: [bleu, {name: transport, pay: shaping}]}
+  With dense transport: {reward: [bleu, {name: transport, form: paper}]}
+  With transport as shaping: {reward: [bleu, {name: transport, form: paper, pay: shaping}]}

@@ -20,6 +20,21 @@ Prompt = Annotated[str | None, typer.Option(help="By default one of the env's.")
 References = Annotated[list[str] | None, typer.Option(help="A reference's text; repeat for more.")]
 
 
+def _begin_trusting(context: typer.Context, trust: bool) -> bool:
+    if trust:
+        from textgym.data.trust import trusting
+
+        context.with_resource(trusting())
+    return trust
+
+
+Trust = Annotated[
+    bool,
+    typer.Option("--trust", callback=_begin_trusting, help="Run the reward code that someone else's run names."),
+]
+"""Acts by itself, for as long as the command runs."""
+
+
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     """Values are YAML."""
     from textgym.settings import parse_yaml
@@ -39,12 +54,13 @@ def names_yaml(argument: str) -> bool:
 
 def reward_spec(argument: str) -> Any:
     """From a name, YAML, or a YAML file that holds a reward, an env or a recipe."""
-    from textgym.settings import load_yaml, parse_yaml
+    from textgym.settings import parse_yaml
 
     if names_yaml(argument):
+        from textgym.data.run_config import load_config_file
         from textgym.envs.config import config_in, env_and_reward
 
-        env, reward = env_and_reward(load_yaml(Path(argument)), argument)
+        env, reward = env_and_reward(load_config_file(Path(argument)), argument)
         return config_in(env).reward if reward is None else reward
     if argument.endswith(".py"):
         raise InputError(f"Name the function or class as well: {argument}:NAME")
@@ -59,7 +75,7 @@ def design_of(
     env: str | None = None,
     policy: str | None = None,
     reward: str | None = None,
-) -> "Design":
+) -> Design:
     """The design in `file`, or in a `reward` that is a file, changed by `[ENV] [KEY=VALUE]...` and the options."""
     from textgym.lab.design import Design, env_section
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from textgym.cli.arguments import AsJson, Policy, Prompt, References, design_of
+from textgym.cli.arguments import AsJson, Policy, Prompt, References, Trust, design_of
 from textgym.cli.output import say, say_report
 
 
@@ -18,6 +18,7 @@ def audit(
     policy: Policy = None,
     prompt: Prompt = None,
     reference: References = None,
+    trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Search for nonsense that a reward pays more for than for ordinary sentences."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from textgym.cli.arguments import parse_overrides
+from textgym.cli.arguments import Trust, parse_overrides
 from textgym.cli.output import note, say
 from textgym.data.run_files import RUNS
 from textgym.errors import InputError
@@ -20,6 +20,7 @@ def compare(
     score: Annotated[str | None, typer.Option(help="reward, bleu, rouge1, rouge2, rougeL or cider.")] = None,
     out: Annotated[Path | None, typer.Option(help="By default runs/compare-NAMES.")] = None,
     jobs: Annotated[int, typer.Option(min=1, max=256, help="Runs at a time, which share the cores.")] = 1,
+    trust: Trust = False,
 ) -> None:
     """Train recipes over seeds, and tabulate them against the first. Run it again to continue."""
     from textgym.agents.studies.running import run_all

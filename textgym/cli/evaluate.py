@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from textgym.cli.arguments import AsJson, parse_overrides
+from textgym.cli.arguments import AsJson, Trust, parse_overrides
 from textgym.cli.output import say_report
 
 
@@ -17,11 +17,11 @@ def evaluate(
     temperature: Annotated[
         float | None, typer.Option(help="Sample, in place of the run's decoding; 0 is greedy.")
     ] = None,
-    trust: Annotated[bool, typer.Option("--trust", help="Run reward code that the run folder names.")] = False,
+    trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure a policy: its rewards and text statistics in an env, or its perplexity on text."""
     from textgym.agents.saved import evaluate_saved
 
     options: dict[str, Any] = {"split": split, "recipe": recipe, "episodes": episodes, "temperature": temperature}
-    say_report(evaluate_saved(policy, parse_overrides(overrides or ()), trust=trust, **options), as_json)
+    say_report(evaluate_saved(policy, parse_overrides(overrides or ()), **options), as_json)

@@ -33,7 +33,7 @@ def generate(
     Words are chosen as in the run's validation, unless you say otherwise.
     """
     from textgym.agents import load_policy
-    from textgym.data.files import read_lines
+    from textgym.data.lines import read_texts
 
     if (prompt is not None) + bool(file) + bool(image) > 1:
         raise InputError("Give only one of --prompt, --file and --image.")
@@ -41,7 +41,7 @@ def generate(
     continues = model.continues
     if not file and (model.sees_images != bool(image) or not (continues or image or prompt is not None)):
         raise InputError(f"This policy needs {'--image FILE' if model.sees_images else '--prompt TEXT'} or --file.")
-    prompts = read_lines(file) if file else [str(path) for path in image or ()] or [prompt or ""]
+    prompts = read_texts(file) if file else [str(path) for path in image or ()] or [prompt or ""]
     if model.sees_images:
         prompts = [name.strip() for name in prompts if name.strip()]
     else:
@@ -66,7 +66,7 @@ def generate(
         say(" ".join((model.vocab.continued(given, text) if continues else text).split()))
 
 
-def _note_unread_words(model: "Policy", prompts: list[str]) -> None:
+def _note_unread_words(model: Policy, prompts: list[str]) -> None:
     vocab, rules = model.vocab.for_prompts, model.rules
     tokenized = list(map(vocab.tokenize, prompts))
     unknown = list(dict.fromkeys(word for words in tokenized for word in words if word not in vocab))
@@ -78,9 +78,8 @@ def _note_unread_words(model: "Policy", prompts: list[str]) -> None:
 
 
 def _own_decoding(policy: str) -> dict[str, Any]:
-    from textgym.data.run_files import CONFIG_FILE
+    from textgym.data.run_config import read_run_config
     from textgym.data.saved_policies import run_folder_of
-    from textgym.settings import read_yaml
 
     folder = run_folder_of(policy)
-    return dict(read_yaml(folder / CONFIG_FILE).get("decoding") or {}) if folder else {}
+    return dict(read_run_config(folder).keys.get("decoding") or {}) if folder else {}

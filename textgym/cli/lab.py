@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from textgym.cli.arguments import EnvAndOverrides, design_of, reward_spec
+from textgym.cli.arguments import EnvAndOverrides, Trust, design_of, reward_spec
 from textgym.cli.output import say
 from textgym.errors import require
 
@@ -19,9 +19,12 @@ def lab(
     design: Annotated[Path | None, typer.Option(help="Start from an exported design, or any recipe.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8642,
     browser: Annotated[bool, typer.Option(help="From a terminal, open the page.")] = True,
+    trust: Trust = False,
 ) -> None:
     """Serve a page on this machine that shows what a reward will teach."""
     require("lab", "fastapi", "plotly", "uvicorn")
+    from textgym.data.trust import trusting
+    from textgym.lab.design import env_section
     from textgym.lab.web.catalog import Catalog
     from textgym.lab.web.server import serve
 
@@ -31,4 +34,8 @@ def lab(
             webbrowser.open(address)
 
     start = design_of(design, arguments, policy=policy[0] if policy else None)
-    serve(Catalog(start, policy or [], list(map(reward_spec, reward or ()))), port, announce)
+    catalog = Catalog(start, policy or [], list(map(reward_spec, reward or ())))
+    for named in policy if trust and policy else ():
+        env_section(None, named, {})
+    with trusting(False):  # --trust is for the runs that the command names, not for all that the page offers
+        serve(catalog, port, announce)

@@ -20,7 +20,7 @@ def say_columns(rows: Iterable[Sequence[Any]], indent: str = "") -> None:
     cells = [[f"{value:.5g}" if isinstance(value, float) else str(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        say(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+        say(indent + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 def say_report(report: Mapping[str, Any], as_json: bool) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from textgym.cli.arguments import EnvAndOverrides, Policy, Prompt, References, design_of
+from textgym.cli.arguments import EnvAndOverrides, Policy, Prompt, References, Trust, design_of
 from textgym.cli.output import note, say
 from textgym.errors import InputError
 
@@ -23,6 +23,7 @@ def play(
     policy: Policy = None,
     prompt: Prompt = None,
     reference: References = None,
+    trust: Trust = False,
 ) -> None:
     """Play an episode word by word in the terminal, and see each word's reward."""
     from textgym.lab import Lab
@@ -41,7 +42,7 @@ def play(
         _show(history[-1], suggestions)
         try:
             line = input("> ").strip()
-        except (EOFError, KeyboardInterrupt):
+        except EOFError, KeyboardInterrupt:
             return
 
         spoken = {"/end": EOS, **{f"/{place}": word for place, (word, _) in enumerate(suggestions, 1)}}
@@ -67,7 +68,7 @@ def play(
                 note(f"The episode ended before: {' '.join(words[len(history) - 1 :])}")
 
 
-def _show(episode: "Explanation", suggestions: list[tuple[str, float]]) -> None:
+def _show(episode: Explanation, suggestions: list[tuple[str, float]]) -> None:
     say()
     print(episode.drawn(colours=sys.stdout.isatty()), end="")
     say(f"  ({', '.join(f'{term} {total:+.3f}' for term, total in episode.totals.items())})")

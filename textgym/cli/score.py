@@ -1,23 +1,23 @@
 """`textgym score`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from textgym.cli.arguments import AsJson, reward_spec
-from textgym.cli.output import note, say_report
+from textgym.cli.arguments import AsJson, Trust, reward_spec
+from textgym.cli.output import say_report
 from textgym.errors import InputError
-
-_ATTACHED_MARK = re.compile(r"\w[,.!?](\s|$)")
 
 
 def score(
     reward: Annotated[str, typer.Argument(help="A name, file.py:name, YAML or a YAML file; or `all` metrics.")],
     hyp: Annotated[Path, typer.Option(help="A hypothesis on each line.")],
     ref: Annotated[list[Path] | None, typer.Option(help="A reference on each line; repeat for more.")] = None,
-    tokenized: Annotated[bool, typer.Option("--tokenized", help="Keep sacrebleu from tokenising.")] = False,
+    tokenized: Annotated[bool, typer.Option("--tokenized", help="The text is already cut into words.")] = False,
+    language: Annotated[str | None, typer.Option(help="For zh, ja and ko, take sacrebleu's tokeniser.")] = None,
+    lowercase: Annotated[bool, typer.Option("--lowercase", help="Ignore case.")] = False,
+    trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Print the mean reward of a file's lines, and a metric's corpus scores. --json also gives each line's."""
@@ -34,13 +34,12 @@ def score(
     results: dict[str, Any] = {"count": len(hypotheses)}
     families = None
     if parsed is not None:
-        if not tokenized and sum(map(bool, map(_ATTACHED_MARK.search, hypotheses))) > len(hypotheses) / 2:
-            note("Note: rewards split on white space alone, so punctuation here counts as part of its word.")
-        scores = term_scores(parsed, Texts(hypotheses, references))
+        parsed = parsed.reading(tokenized, language, lowercase)
+        scores = term_scores(parsed, Texts(hypotheses, references, tokenized=tokenized, lowercase=lowercase))
         results |= {"signature": parsed.signature, "mean": scores.sum(0).mean(), "scores": scores.sum(0).tolist()}
         if len(scores) > 1:
             results |= {f"mean/{key}": row.mean() for key, row in zip(parsed.keys, scores, strict=True)}
         families = dict.fromkeys(family for term in parsed for family in REPORTED_WITH.get(term.name, ()))
-    if references is not None:
-        results |= report(hypotheses, references, families, tokenized=tokenized)
+    if references is not None and families != {}:
+        results |= report(hypotheses, references, families, tokenized=tokenized, language=language, lowercase=lowercase)
     say_report(results, as_json)

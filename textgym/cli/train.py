@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from textgym.cli.arguments import parse_overrides
+from textgym.cli.arguments import Trust, parse_overrides
 from textgym.cli.output import note, say, say_columns
-from textgym.data.run_files import CONFIG_FILE, FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, RUNS, claimed, new_run_paths
-from textgym.errors import InputError
+from textgym.data.run_files import CONFIG_FILE, FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, claimed, new_run_paths
 
 if TYPE_CHECKING:
     from textgym.agents.policies import Policy
@@ -37,12 +36,15 @@ def train(
         typer.Argument(metavar="[RECIPE] [KEY=VALUE]...", help="A recipe's name or YAML file, and overrides."),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The run folder; by default a new one in runs/.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue --out, or the recipe's last run.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue --out, or the one unfinished run.")] = False,
+    trust: Trust = False,
 ) -> None:
     """Train a policy. With no arguments, teach the built-in prior to write real words."""
     from textgym.agents import distributed
     from textgym.agents.recipes import DEFAULT_RECIPE, read_recipe, recipe_with
     from textgym.agents.runs import new_runs, resumed_runs
+    from textgym.data.run_choice import run_to_resume
+    from textgym.data.trust import vouch_for
 
     arguments = list(arguments or ())
     named = arguments.pop(0) if arguments and "=" not in arguments[0] else None
@@ -52,10 +54,12 @@ def train(
             folder = Path()
             stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
         else:
-            folders = [out] if out else [_last_run(keys["name"])] if resume else new_run_paths(keys["name"])
-            folder = stack.enter_context(claimed(folders))
+            if resume and not out:
+                out = run_to_resume(keys["name"], any_recipe=not named, has_overrides=bool(overrides))
+            folder = stack.enter_context(claimed([out] if out else new_run_paths(keys["name"])))
         folder = stack.enter_context(distributed.run_folder(folder, FILES_TO_RESUME if resume else ()))
         if resume:
+            vouch_for(keys | overrides)
             runs = resumed_runs(folder, ({"name": keys["name"]} if named else {}) | overrides)
         else:
             runs = new_runs(recipe_with(named or DEFAULT_RECIPE, overrides), folder)
@@ -67,7 +71,7 @@ def train(
             raise
 
 
-def _train_stages(runs: Iterator["Run"], folder: Path, quiet: bool) -> None:
+def _train_stages(runs: Iterator[Run], folder: Path, quiet: bool) -> None:
     for run in runs:
         with _stop_requests() as stopping:
             say(f"Training {run.recipe.name} in {run.folder.path}: updates {run.trainer.updates} to {run.total}.")
@@ -99,14 +103,7 @@ def _textgym() -> str:
     return shlex.join(["textgym", *(word for place in IMPORTED for word in ("--import", place))])
 
 
-def _last_run(name: str) -> Path:
-    runs = [path for path in RUNS.glob(f"{name}*") if not path.name.removeprefix(name).lstrip("-0123456789")]
-    if not runs:
-        raise InputError(f"There is no run of {name} in {RUNS}/ to resume. Name its folder with --out.")
-    return max(runs, key=lambda path: path.stat().st_mtime)
-
-
-def _show(run: "Run", policy: "Policy", title: str) -> dict[str, Any]:
+def _show(run: Run, policy: Policy, title: str) -> dict[str, Any]:
     say(f"\n{title}:")
     for prompt, text in run.samples(policy):
         _say_sample(prompt, text)
@@ -114,7 +111,7 @@ def _show(run: "Run", policy: "Policy", title: str) -> dict[str, Any]:
     return run.trainer.task.validate(policy)[1]
 
 
-def _show_report(run: "Run") -> None:
+def _show_report(run: Run) -> None:
     if report := run.report():
         scores, outputs = report
         say(f"On the test split (all of it is in {run.folder.path / REPORT_FILE} and {OUTPUTS_FILE}):")
@@ -130,7 +127,7 @@ def _say_sample(prompt: str, text: str) -> None:
     say(f"  {textwrap.shorten(prompt, _LONGEST_PROMPT, placeholder=' ...')} | {' '.join(text.split())}")
 
 
-def _train_with_bar(run: "Run", stopping: threading.Event) -> None:
+def _train_with_bar(run: Run, stopping: threading.Event) -> None:
     from rich import progress
     from rich.console import Console
 

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from textgym.data.examples import Example, Examples
 from textgym.data.features import ImageConfig
@@ -22,11 +22,14 @@ from textgym.data.tokenized import Tokenized, cut_sentences, tokenize_source
 from textgym.errors import InputError
 from textgym.limits import MAX_VOCABULARY
 from textgym.text.characters import CharacterVocabulary
+from textgym.text.growing import SHARED, made_once
 from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
 from textgym.text.rules import SENTENCE_STOPS, PromptWindow
+from textgym.text.schemes import SCHEMES, SchemeName
 from textgym.text.sentences import SentenceVocabulary
+from textgym.text.tokenizers import language_code
 from textgym.text.tokenizing import chunk_splitter, tokenize
 from textgym.text.vocabulary import Vocabulary
 
@@ -34,6 +37,7 @@ BUILT_IN_DATA = {
     "openings": "Sentence openings sampled from the built-in prior",
     "reverse": "Generated words to say backwards",
 }
+_ASCII = string.ascii_letters + string.digits + string.punctuation
 _SPARE_WORDS = 1 << 16
 
 
@@ -54,6 +58,8 @@ class DataConfig(ImageConfig, PromptWindow):
     """Whether the text is already cut into words."""
     lowercase: bool = False
     """For a built vocabulary; a given one has its own rule."""
+    language: Annotated[str | None, BeforeValidator(language_code)] = None
+    """That of the references; for `zh`, `ja` and `ko`, metrics take sacrebleu's tokenisers."""
     vocabulary: Any = None
     """A policy's name or folder, a list of words, or a Vocabulary; by default built from the train split."""
     vocab_size: int | None = Field(None, ge=3, le=MAX_VOCABULARY)
@@ -65,7 +71,7 @@ class DataConfig(ImageConfig, PromptWindow):
     copying: bool = False
     """Add actions that say the prompt's unknown words. A policy's vocabulary brings its own, or none."""
     characters: bool = False
-    """Actions are characters: those of a character-level policy's vocabulary, or else printable ASCII."""
+    """Actions are characters: a character-level policy's, or else printable ASCII and those of your train split."""
     sentences: int | None = Field(None, ge=1, le=1000)
     """Actions pick among this many of the prompt's first sentences."""
     aligned: bool = False
@@ -97,6 +103,7 @@ class _Reading:
     shared_vocabulary: bool
     copy_slots: int
     sentences: int | None
+    scheme: SchemeName
 
 
 class Corpus:
@@ -118,7 +125,7 @@ class Corpus:
         train = self._tokenized["train"] = self._tokenize("train")
 
         def of(*texts: Ragged, **keywords: Any) -> Vocabulary:
-            keywords |= {"readable": not reading.tokenized, "lowercase": reading.lowercase}
+            keywords |= {"readable": not reading.tokenized, "lowercase": reading.lowercase, "scheme": reading.scheme}
             counts = train.counts(*texts)
             return Vocabulary.by_frequency(
                 train.words, counts, min_count=reading.min_count, size=reading.vocab_size, **keywords
@@ -128,8 +135,10 @@ class Corpus:
             return of(train.references)
         if reading.sentences:
             words = of(train.prompts, train.references)
-            with_stops = dict.fromkeys([*words.words, *SENTENCE_STOPS])  # so that policies see where sentences end
-            source = Vocabulary(with_stops, readable=words.readable, lowercase=words.lowercase)
+            stops = [stop for stop in SENTENCE_STOPS if stop not in words]  # so that policies see where sentences end
+            source = Vocabulary(
+                words.words + stops, readable=words.readable, lowercase=words.lowercase, scheme=words.scheme
+            )
             return SentenceVocabulary(reading.sentences, source)
         if reading.shared_vocabulary:
             return of(train.prompts, train.references, copy_slots=reading.copy_slots)
@@ -142,7 +151,7 @@ class Corpus:
 
     @cached_property
     def lexicon(self) -> Lexicon:
-        return Lexicon(self.word_vocab)
+        return Lexicon(self.word_vocab, self._reading.tokenized and not isinstance(self, TokenCorpus))
 
     def examples(self, split: str) -> Examples:
         split = split_name(split)
@@ -151,23 +160,28 @@ class Corpus:
                 f"The data has no {split} split, only: {', '.join(self.sources)}. "
                 f"Give one with data={{'train': ..., '{split}': ...}}."
             )
-        if split not in self._examples:
-            self._examples[split] = self._read(split)
-            self._data_words = len(self.lexicon.words)
-        return self._examples[split]
+        with SHARED:
+            if split not in self._examples:
+                self._examples[split] = self._read(split)
+                self._data_words = len(self.lexicon.words)
+            return self._examples[split]
 
     @property
     def is_overgrown(self) -> bool:
         """Whether its lexicon holds far more words than the data has, as when random characters are said."""
-        return self._data_words > 0 and len(self.lexicon.words) > 2 * self._data_words + _SPARE_WORDS
+        return (
+            self._data_words > 0
+            and len(self.lexicon.words) + self.lexicon.invented > 2 * self._data_words + _SPARE_WORDS
+        )
 
-    def pruned(self) -> "Corpus":
+    def pruned(self) -> Corpus:
         """The same data with a lexicon of its own words alone, which takes this one's place for later envs."""
-        if (newest := _in_use.get(self.key, self)).is_overgrown:
-            old, newest = newest, copy.copy(newest)
-            newest.lexicon = old.lexicon.first(old._data_words)
-            newest._examples = {split: each.in_lexicon(newest.lexicon) for split, each in old._examples.items()}
-            _in_use[self.key] = newest
+        with SHARED:
+            if (newest := _in_use.get(self.key, self)).is_overgrown:
+                old, newest = newest, copy.copy(newest)
+                newest.lexicon = old.lexicon.first(old._data_words)
+                newest._examples = {split: each.in_lexicon(newest.lexicon) for split, each in old._examples.items()}
+                _in_use[self.key] = newest
         return newest
 
     @cached_property
@@ -175,7 +189,8 @@ class Corpus:
         """Equal for corpora that can stand for each other."""
         vocab = self.vocab if isinstance(self, TokenCorpus) else self._reading.vocab
         files = ((split, source.paths, source.fingerprint) for split, source in self.sources.items())
-        return self._reading, vocab and (vocab, vocab.readable, vocab.lowercase), *files
+        conventions = vocab.conventions if isinstance(vocab, PieceVocabulary) else None
+        return self._reading, vocab and (vocab, vocab.readable, vocab.lowercase, vocab.scheme), conventions, *files
 
     def original_references(self, split: str) -> list[list[str]] | None:
         """Each example's references as the source spells them; None where they were cut from sentences."""
@@ -202,9 +217,8 @@ class Corpus:
     def _tokenize(self, split: str) -> Tokenized:
         reading, source = self._reading, self.sources[split]
         if reading.vocab is not None and not reading.tokenized:
-            texts = tokenize_source(
-                source, self.word_vocab.split_chunk, (reading.vocab.digest, self.word_vocab.lowercase)
-            )
+            vocab = self.word_vocab
+            texts = tokenize_source(source, vocab.split_chunk, (reading.vocab.digest, vocab.lowercase, vocab.scheme))
         else:
             style = reading.tokenized, (self.word_vocab if reading.vocab else reading).lowercase
             texts = tokenize_source(source, chunk_splitter(*style), style)
@@ -220,17 +234,24 @@ class TokenCorpus(Corpus):
 
     def __init__(self, sources: Mapping[str, Source], reading: _Reading, vocab: PieceVocabulary) -> None:
         super().__init__(sources, replace(reading, vocab=None))
-        self.vocab, self.word_vocab = vocab, Vocabulary([], readable=True, lowercase=reading.lowercase)
+        self.vocab, self.word_vocab = (
+            vocab,
+            Vocabulary([], readable=True, lowercase=reading.lowercase, scheme=vocab.scheme),
+        )
 
     def original_references(self, split: str) -> list[list[str]] | None:
         return [example.references for example in self.examples(split)]
 
     def _read(self, split: str) -> Examples:
         examples, reading = super()._read(split), self._reading
-        if not reading.tokenized and examples.origin not in self.left_out:
+        if reading.tokenized or examples.origin in self.left_out:
+            writer = self.lexicon.writer_of(SCHEMES["spaces" if reading.tokenized else "joiners"].ordinary)
+            written = [examples.written_by(writer, index) for index in range(len(examples))]
+        else:
             records = self.sources[split].read()
-            return replace(examples, written=list(map(Example, records.prompts, records.grouped())))
-        written = list(examples)
+            written = list(map(Example, records.prompts, records.grouped(), strict=True))
+            if self.word_vocab.scheme == "joiners":
+                return replace(examples, written=written)
         texts = [example.prompt for example in written] + [text for example in written for text in example.references]
         ids, words = tokenize(texts, self.word_vocab.split_chunk)
         ids, count = ids.mapped(self.lexicon.add(words)), len(written)
@@ -238,26 +259,43 @@ class TokenCorpus(Corpus):
 
 
 _in_use: weakref.WeakValueDictionary[Hashable, Corpus] = weakref.WeakValueDictionary()
+_alphabets: dict[Hashable, str] = {}
 _recent: deque[Corpus] = deque(maxlen=2)  # kept alive for the next env, even with none open
 
 
 def load_corpus(config: DataConfig) -> Corpus:
-    config = config.model_copy(update=reading_defaults(config))
+    scheme, config = scheme_for(config), config.model_copy(update=reading_defaults(config))
     group_by = config.columns.prompt if config.has_images or config.group_by == "prompt" else config.group_by
     sources = with_held_out(_sources(config, group_by), config.held_out)
     if config.opening is not None:
         sources = {split: replace(source, running_text=True) for split, source in sources.items()}
     copy_slots = config.max_prompt_length if config.copying else 0
-    vocab = _given_vocabulary(config.vocabulary, copy_slots)
+    vocab = _given_vocabulary(config.vocabulary, copy_slots, "spaces" if scheme == "spaces" else "moses")
     if config.characters and not isinstance(vocab, CharacterVocabulary):
-        vocab = CharacterVocabulary(string.ascii_letters + string.digits + string.punctuation)
+        is_users = "train" in sources and not (isinstance(config.data, str) and config.data in BUILT_IN_DATA)
+        vocab = CharacterVocabulary(_ASCII + (_other_characters(sources["train"]) if is_users else ""))
     as_set = config.model_dump(include={field.name for field in fields(_Reading)})
-    reading = _Reading(vocab=vocab, copy_slots=copy_slots, **as_set)
+    reading = _Reading(vocab=vocab, copy_slots=copy_slots, scheme=scheme, **as_set)
     made = TokenCorpus(sources, reading, vocab) if isinstance(vocab, PieceVocabulary) else Corpus(sources, reading)
-    corpus = _in_use.setdefault(made.key, made)
-    if corpus not in _recent:
-        _recent.append(corpus)
+    with SHARED:
+        corpus = _in_use.setdefault(made.key, made)
+        if corpus not in _recent:
+            _recent.append(corpus)
     return corpus
+
+
+def _other_characters(source: Source) -> str:
+    def found() -> str:
+        records = source.read()
+        characters = set("".join(records.prompts + records.references)).difference(_ASCII)
+        return "".join(sorted(each for each in characters if not each.isspace()))
+
+    return made_once(_alphabets, source.fingerprint, found)
+
+
+def scheme_for(config: Any) -> SchemeName:
+    """That of a vocabulary built from this data. The named sets that are tokenised were cut by Moses."""
+    return "spaces" if config.tokenized else "moses" if reading_defaults(config).get("tokenized") else "joiners"
 
 
 def _sources(config: DataConfig, group_by: Column | None) -> Mapping[str, Source]:
@@ -274,11 +312,11 @@ def _reversals(words: int, longest: int, columns: Columns, group_by: Column | No
     return resolve(reversal_records(words, longest), columns, group_by)
 
 
-def _given_vocabulary(given: Any, copy_slots: int) -> Vocabulary | None:
+def _given_vocabulary(given: Any, copy_slots: int, scheme: SchemeName) -> Vocabulary | None:
     if given is None or isinstance(given, Vocabulary):
         return given
     if isinstance(given, str | os.PathLike):
         return vocabulary_of(os.fspath(given))
     if isinstance(given, list | tuple) and all(isinstance(word, str) for word in given):
-        return Vocabulary(given, copy_slots=copy_slots)
+        return Vocabulary(given, copy_slots=copy_slots, scheme=scheme)
     raise InputError(f"vocabulary takes a policy's name or folder, or a list of words, not {given!r:.60}.")

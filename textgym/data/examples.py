@@ -3,23 +3,26 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from textgym.compiled import Array
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
+from textgym.text.growing import made_once
 from textgym.text.lexicon import Lexicon
 from textgym.text.ragged import Ragged, largest_gap, offsets_of, spans
 from textgym.text.writing import Writer
-
-Derived = TypeVar("Derived")
 
 
 class Example(NamedTuple):
     prompt: str
     references: list[str]
+
+
+class Written(Protocol):
+    def __getitem__(self, index: int, /) -> Example: ...
 
 
 @dataclass(eq=False)
@@ -32,20 +35,20 @@ class Examples:
     groups: Array
     origin: str = "the data"
     """Names the examples in messages."""
-    written: list[Example] | None = None
+    written: Written | None = None
     """The examples as ordinary text, where more than their words matters."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of_words(
         cls, lexicon: Lexicon, prompt: Sequence[str], references: Sequence[Sequence[str]], origin: str
-    ) -> "Examples":
+    ) -> Examples:
         """One example."""
         prompts, *texts = (lexicon.add(words).tolist() for words in (prompt, *references))
         return cls(lexicon, Ragged.of([prompts]), Ragged.of(texts), offsets_of([len(texts)]), origin)
 
     @classmethod
-    def join(cls, parts: Sequence["Examples"]) -> "Examples":
+    def join(cls, parts: Sequence[Examples]) -> Examples:
         prompts = Ragged.join([part.prompts for part in parts])
         references = Ragged.join([part.references for part in parts])
         groups = offsets_of(np.concatenate([np.diff(part.groups) for part in parts]))
@@ -68,23 +71,20 @@ class Examples:
     def __iter__(self) -> Iterator[Example]:
         return map(self.__getitem__, range(len(self)))
 
-    def take(self, indices: Array) -> "Examples":
+    def take(self, indices: Array) -> Examples:
         counts = self.groups[indices + 1] - self.groups[indices]
         references = self.references.take(spans(self.groups[indices], counts))
-        written = self.written and [self.written[index] for index in indices]
+        written = None if self.written is None else [self.written[index] for index in indices]
         return Examples(self.lexicon, self.prompts.take(indices), references, offsets_of(counts), self.origin, written)
 
-    def in_lexicon(self, lexicon: Lexicon) -> "Examples":
+    def in_lexicon(self, lexicon: Lexicon) -> Examples:
         """For a lexicon that numbers their words alike."""
         kept = {key: result for key, result in self._derived.items() if not isinstance(result, Examples)}
         return replace(self, lexicon=lexicon, _derived=kept)
 
-    def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
+    def derived[Derived](self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
         """Work on these examples that is done once, however many envs share them."""
-        if key not in self._derived:
-            self._derived[key] = compute()
-        result: Derived = self._derived[key]
-        return result
+        return made_once(self._derived, key, compute)
 
     @cached_property
     def have_references(self) -> bool:

@@ -1,32 +1,23 @@
 """Prompts and references as text, from any one source."""
 
-import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from textgym.data.files import format_of, read_lines
-from textgym.data.tables import COLUMNS_ADVICE, JSON_FORMATS, TABLE_FORMATS, Rows, column_key, json_rows, table_rows
+from textgym.data.cells import texts_in_cell, texts_of
+from textgym.data.columns import ABSENT, COLUMNS_ADVICE, Layout, find, no_column, prompt_names
+from textgym.data.columns import Column as Column
+from textgym.data.columns import Columns as Columns
+from textgym.data.files import first_line, format_of
+from textgym.data.json_files import JSON_FORMATS, json_rows
+from textgym.data.lines import BINARY_FORMATS, read_texts, refuse_binary
+from textgym.data.tables import TABLE_FORMATS, Rows, is_header, table_rows
 from textgym.errors import InputError
 from textgym.limits import MAX_REFERENCES
-from textgym.settings import Settings
 
-Column = str | int
-_ABSENT = object()
-_REFERENCE_COLUMNS = ("references", "reference", "completion", "response", "target")
-# CNN/Daily Mail, Gigaword, E2E and Flickr.
-_LAYOUTS = {"article": "highlights", "document": "summary", "mr": "ref", "image": "caption"}
-_UNREAD_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".zip", ".tar", ".tgz", ".docx", ".pdf")
-
-
-class Columns(Settings):
-    """Where a record keeps its text. `a.b` looks inside a nested record; numbers count columns from 0."""
-
-    prompt: Column = "prompt"
-    references: Column | tuple[Column, ...] | None = None
-    """By default any column named `references`, `reference`, `completion`, `response` or `target`."""
+_PERHAPS_EMPTY = frozenset({"None", "NA", "N/A", "NULL", "null"})
 
 
 @dataclass
@@ -42,7 +33,7 @@ class Records:
         texts = iter(self.references)
         return [list(islice(texts, count)) for count in self.counts]
 
-    def where(self, keeps: Callable[[str], bool]) -> "Records":
+    def where(self, keeps: Callable[[str], bool]) -> Records:
         """The examples whose prompt passes."""
         kept = list(map(keeps, self.prompts))
         references = [text for group in compress(self.grouped(), kept) for text in group]
@@ -50,30 +41,30 @@ class Records:
 
 
 def is_plain(path: Path, columns: Columns) -> bool:
-    """Whether the file is lines of text. Naming columns makes any text file a table."""
-    return format_of(path) not in JSON_FORMATS + TABLE_FORMATS + _UNREAD_FORMATS and columns == Columns()
+    """Whether the file is lines of text. Naming columns makes any text file a table, as does a usual header."""
+    if format_of(path) in JSON_FORMATS + TABLE_FORMATS + BINARY_FORMATS or columns != Columns():
+        return False
+    return not is_header(first_line(path))
 
 
 def read_file(path: Path, columns: Columns, group_by: Column | None) -> Records:
-    file_format = format_of(path)
-    if file_format in _UNREAD_FORMATS:
-        raise InputError(f"{path}: textgym does not read {file_format} files. Save it as CSV or JSON Lines.")
-    if file_format in JSON_FORMATS:
-        return from_rows(json_rows(path), f"{path}, line", columns, group_by)
+    if format_of(path) in JSON_FORMATS:
+        rows, unit = json_rows(path, columns)
+        return from_rows(rows, f"{path}, {unit}", columns, group_by)
     if not is_plain(path, columns):
         return read_table(path, columns, group_by)
-    prompts = [line for line in read_lines(path) if line.strip()]
+    prompts = [line for line in read_texts(path) if line.strip()]
     return Records(prompts, [], [0] * len(prompts))
 
 
 def read_table(path: Path, columns: Columns, group_by: Column | None) -> Records:
-    rows = table_rows(path, columns.prompt, *(_LAYOUTS if columns == Columns() else ()))
-    return from_rows(rows, f"{path}, line", columns, group_by)
+    refuse_binary(path, "CSV or JSON Lines")
+    return _gather(table_rows(path, *prompt_names(columns)), f"{path}, line", columns, group_by, in_cells=True)
 
 
 def read_objects(objects: Iterable[Any], columns: Columns, group_by: Column | None) -> Records:
-    """From dicts, as in a list or a Hugging Face data set, or from bare prompts."""
-    rows = ({columns.prompt: item} if isinstance(item, str) else item for item in objects)
+    """From dicts, as in a list or a Hugging Face data set, from NumPy's or pandas' rows, or from bare prompts."""
+    rows = ({columns.prompt: item} if isinstance(item, str | bytes) else item for item in objects)
     return from_rows(enumerate(rows, 1), "data, record", columns, group_by)
 
 
@@ -82,7 +73,7 @@ def read_parallel(prompts: Path, references: Sequence[Path]) -> Records:
     if len(references) > MAX_REFERENCES:
         raise InputError(f"An example may have at most {MAX_REFERENCES:,} references.")
     paths = [prompts, *references]
-    files = [read_lines(path) for path in paths]
+    files = [read_texts(path) for path in paths]
     lengths = [_without_blank_end(lines) for lines in files]
     longest = lengths.index(max(lengths))
     for path, lines, length in zip(paths, files, lengths, strict=True):
@@ -109,7 +100,7 @@ def read_hypotheses(path: Path, references: Sequence[Path]) -> tuple[list[str], 
         records = read_parallel(path, references)
         hypotheses, groups = records.prompts, records.grouped()
     else:
-        lines = read_lines(path)
+        lines = read_texts(path)
         hypotheses, groups = lines[: _without_blank_end(lines)], None
     if not hypotheses:
         raise InputError(f"{path} is empty.")
@@ -124,24 +115,30 @@ def _without_blank_end(lines: list[str]) -> int:
 
 
 def from_rows(rows: Rows, unit: str, columns: Columns, group_by: Column | None) -> Records:
+    return _gather(rows, unit, columns, group_by, in_cells=False)
+
+
+def _gather(rows: Rows, unit: str, columns: Columns, group_by: Column | None, *, in_cells: bool) -> Records:
+    """`in_cells` says that the values are a table's cells, in which a list can only be spelled out."""
     records = Records()
     groups: dict[str, tuple[str, list[str]]] = {}
-    layout = None
+    layouts: dict[tuple[Any, ...], Layout] = {}
     for number, row in rows:
         try:
-            if not isinstance(row, dict | Mapping):
-                raise InputError(f"expected a record with a {columns.prompt!r} field, not {row!r:.60}.")
-            layout = layout or _Layout.of(row, columns, group_by)
-            if not layout.references and _usual_references(row):
-                raise InputError("this record has references, and the first has none.")
-            prompt = " ".join(_texts(row, layout.prompt))
-            references = _references(row, layout.references)
+            if type(row) is not dict:
+                row = _as_mapping(row, columns)
+            if (layout := layouts.get(names := tuple(row))) is None:
+                layout = layouts[names] = _layout(row, columns, group_by, next(iter(layouts.values()), None))
+            prompt = " ".join(_texts(row, layout.prompt, in_cells, True))
+            references = _references(row, layout, in_cells)
             if layout.group_by is None:
                 records.prompts.append(prompt)
                 records.references += references
                 records.counts.append(len(references))
             else:
-                first_prompt, shared = groups.setdefault(" ".join(_texts(row, layout.group_by)), (prompt, []))
+                same = layout.group_by == layout.prompt
+                key = prompt if same else " ".join(_texts(row, layout.group_by, in_cells, True))
+                first_prompt, shared = groups.setdefault(key, (prompt, []))
                 if first_prompt != prompt:
                     raise InputError(f"the prompt differs from an earlier one with the same {group_by!r}.")
                 shared += references
@@ -157,61 +154,60 @@ def from_rows(rows: Rows, unit: str, columns: Columns, group_by: Column | None) 
     return records
 
 
-class _Layout(NamedTuple):
-    """The columns in use, as the first record settles them."""
-
-    prompt: Column
-    references: tuple[Column, ...]
-    group_by: Column | None
-
-    @classmethod
-    def of(cls, row: Mapping[Any, Any], columns: Columns, group_by: Column | None) -> "_Layout":
-        prompt, references = columns.prompt, columns.references
-        if columns == Columns() and _find(row, prompt) is _ABSENT:
-            known = (pair for pair in _LAYOUTS.items() if _find(row, pair[0]) is not _ABSENT)
-            prompt, references = next(known, (prompt, references))
-        if references is None:
-            references = _usual_references(row)
-        several = references if isinstance(references, tuple) else (references,)
-        return cls(prompt, several, prompt if group_by == columns.prompt else group_by)
+def _as_mapping(row: Any, columns: Columns) -> Mapping[Any, Any]:
+    if isinstance(row, Mapping):
+        return row
+    if hasattr(row, "keys"):  # a Series
+        return dict(row)
+    if names := getattr(row, "_fields", None) or getattr(getattr(row, "dtype", None), "names", None):
+        return dict(zip(names, row, strict=True))
+    if isinstance(row, list | tuple) or getattr(row, "shape", None):
+        if isinstance(columns.prompt, int):
+            return dict(enumerate(row))
+        raise InputError(f"the values in {row!r:.60} have no column names. {COLUMNS_ADVICE}, by number from 0.")
+    raise InputError(f"expected a record with a {columns.prompt!r} field, not {row!r:.60}.")
 
 
-def _usual_references(row: Mapping[Any, Any]) -> tuple[str, ...]:
-    names = set(map(column_key, row))
-    return tuple(column for column in _REFERENCE_COLUMNS if column in names)[:1]
+def _layout(row: Mapping[Any, Any], columns: Columns, group_by: Column | None, first: Layout | None) -> Layout:
+    """Records may differ in how many columns of references they have, but not in whether they have any."""
+    layout = Layout.of(row, columns, group_by)
+    if first is None:
+        return layout
+    if layout.references and not first.references:
+        raise InputError("this record has references, and the first has none.")
+    is_other = set(first.references).isdisjoint(layout.references)
+    if first.references and is_other and (not layout.references or find(row, first.references[0]) is not ABSENT):
+        return first
+    return layout if layout.prompt == first.prompt else first
 
 
-def _references(row: Mapping[Any, Any], columns: Sequence[Column]) -> list[str]:
+def _references(row: Mapping[Any, Any], layout: Layout, in_cells: bool) -> Sequence[str]:
     """With several columns some may be blank, as where examples have more or fewer references."""
-    texts = [text for column in columns for text in _texts(row, column)]
-    given = [text for text in texts if text.strip()]
-    if columns and (not given or (len(columns) == 1 and len(given) < len(texts))):
-        raise InputError("a reference is empty. Fill it in or remove the record.")
+    columns = layout.references
+    if layout.unnamed and "".join(_texts(row, layout.unnamed, in_cells)).strip():
+        raise InputError(
+            "a column with no name holds text after the references. Name it, as 'reference2' if it holds more of them."
+        )
+    if len(columns) == 1:
+        given = _texts(row, columns[0], in_cells)
+        is_whole = given[0].strip() if len(given) == 1 else given and all(map(str.strip, given))
+    else:
+        given = [text for column in columns for text in _texts(row, column, in_cells) if text.strip()]
+        is_whole = given or not columns
+        if in_cells and (doubts := _PERHAPS_EMPTY.intersection(given[1:]).intersection(row.values())):
+            doubt = min(doubts)
+            raise InputError(f"{doubt} may stand for an empty cell. Empty it, or write [{doubt!r}] if it is the text.")
+    if not is_whole:
+        raise InputError("a reference is empty or NaN. Fill it in or remove the record.")
     return given
 
 
-def _texts(row: Mapping[Any, Any], column: Column) -> Sequence[str]:
-    value = _find(row, column)
-    if isinstance(value, str):
-        return (value,)
-    if value is _ABSENT:
-        present = textwrap.shorten(", ".join(map(repr, row)), 200, placeholder=" ...")
-        raise InputError(f"there is no column {column!r}, only {present}. {COLUMNS_ADVICE}.")
-    if value is None or value != value:  # NaN is how pandas spells an empty cell
-        return ()
-    if type(value) in (int, float):
-        return (str(value),)
-    if isinstance(value, list | tuple) and all(isinstance(text, str) for text in value):
-        return value
-    raise InputError(f"{column!r} must hold text or a list of texts, not {value!r:.60}.")
-
-
-def _find(row: Mapping[Any, Any], column: Column) -> Any:
-    if column in row:
-        return row[column]
-    for key, value in row.items():
-        if column_key(key) == column_key(column):
-            return value
-    outer, dot, inner = str(column).partition(".")
-    nested = _find(row, outer) if dot else None
-    return _find(nested, inner) if isinstance(nested, Mapping) else _ABSENT
+def _texts(row: Mapping[Any, Any], column: Column, in_cells: bool, is_prompt: bool = False) -> Sequence[str]:
+    if (value := row[column] if column in row else find(row, column)) is ABSENT:
+        raise no_column(row, column)
+    try:
+        if in_cells:
+            return texts_in_cell(value, is_prompt)
+        return (value,) if type(value) is str else texts_of(value)
+    except InputError as error:
+        raise InputError(f"{column!r} {error}") from None

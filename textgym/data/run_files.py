@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,14 @@ def _tidy(folder: Path) -> None:
                 partial.unlink()
             if list(stage.iterdir()) == [metrics] and not metrics.stat().st_size:  # it died before its config
                 metrics.unlink()
+
+
+def out_of_patience(history: Sequence[Mapping[str, Any]], patience: int | None) -> bool:
+    """Whether a run's last `patience` validations have all failed to beat the best before them."""
+    if not patience or not history or "valid/score" not in history[-1]:
+        return False
+    scores = [metrics["valid/score"] for metrics in history if "valid/score" in metrics]
+    return len(scores) - 1 - scores.index(max(scores)) >= patience
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:

@@ -1,8 +1,9 @@
 """What `data=` may be, resolved to one source for each split."""
 
 import hashlib
+import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from textgym.data.named import NAMED_SETS, fetch
 from textgym.data.paragraphs import read_paragraphs
 from textgym.data.records import Column, Columns, Records, is_plain, read_file, read_objects, read_parallel
 from textgym.errors import InputError, unknown
+from textgym.settings import plain
 
 SPLITS = {
     "train": "train",
@@ -79,6 +81,30 @@ class Source:
         choice = self.captions, self.running_text, self.only and content_hash(self.only), self.share
         return hashlib.sha256(repr((content, choice)).encode()).hexdigest()
 
+    def digests(self) -> dict[str, str]:
+        """Of each file's content and format, by its name; or of the records' text. A run stores these."""
+        files = [*self.paths, *filter(None, [self.only])]
+        digests = {str(path.resolve()): content_hash(path) + format_of(path) for path in files}
+        if self.paths:
+            return digests
+        text = json.dumps([self._in_memory.prompts, self._in_memory.grouped()])
+        return {"the list of records": hashlib.sha256(text.encode()).hexdigest(), **digests}
+
+    def rows(self) -> list[dict[Column, Any]]:
+        """Plain records with only the columns in use, which read as the objects in memory do."""
+        records, columns = self._in_memory, self.columns
+        named = "references" if columns.references is None else columns.references
+        first, *others = (named or ["references"]) if isinstance(named, tuple) else [named]
+        rows = []
+        for number, (prompt, texts) in enumerate(zip(records.prompts, records.grouped(), strict=True)):
+            row: dict[Column, Any] = {columns.prompt: prompt}
+            if texts:
+                row |= dict.fromkeys(others) | {first: texts[0] if len(texts) == 1 else texts}
+            if self.group_by is not None:
+                row.setdefault(self.group_by, number)
+            rows.append(plain(row))
+        return rows
+
     @cached_property
     def _in_memory(self) -> Records:
         return read_objects(self.objects, self.columns, self.group_by)
@@ -135,18 +161,39 @@ def resolve(data: Any, columns: Columns, group_by: Column | None, captions: bool
         data, folder = NAMED_SETS[data].splits, fetch(data)
     elif isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir():
         data = _files_by_split(Path(data).expanduser())
-    if not isinstance(data, Mapping) or any(key in data for key in _PARALLEL_KEYS + _LISTED_KEYS):
-        data = {"train": data}
     sources = {}
-    for name, part in data.items():
+    for name, part in (data if _is_by_split(data, columns) else {"train": data}).items():
         only = None
         if isinstance(part, Mapping) and set(part) == set(_LISTED_KEYS):
             part, only = part["file"], _existing(folder, part["only"])
+        part = _records_in(part) if _is_by_column(part) else part
         paths = tuple(_existing(folder, file) for file in _file_names(part))
         sources[split_name(name)] = Source(paths, () if paths else part, columns, group_by, captions, only=only)
     if not sources:
         raise InputError("data: the dict is empty. Give a train, valid or test split.")
     return sources
+
+
+def _is_by_split(data: Any, columns: Columns) -> bool:
+    others = {*_PARALLEL_KEYS, *_LISTED_KEYS, columns.prompt} - SPLITS.keys()
+    return isinstance(data, Mapping) and not others & data.keys()
+
+
+def _is_by_column(part: Any) -> bool:
+    """Whether it is a dict of lists, as opposed to one of files' names."""
+    if not isinstance(part, Mapping) or not part:
+        return False
+    return all(isinstance(each, Iterable) and not isinstance(each, str | Mapping) for each in part.values())
+
+
+def _records_in(by_column: Mapping[Any, Iterable[Any]]) -> list[dict[Any, Any]]:
+    lists = {name: list(values) for name, values in by_column.items()}
+    if len(set(map(len, lists.values()))) > 1:
+        counts = ", ".join(f"{name} has {len(values):,}" for name, values in lists.items())
+        raise InputError(f"data: each column needs one item for each example, but {counts}.")
+    if lists.keys() == set(_PARALLEL_KEYS) and (texts := lists["references"]) and all(map(_names_a_file, texts)):
+        raise InputError("data: these lists name files. For parallel files, give `prompt` one file, not a list.")
+    return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
 
 
 def _file_names(part: Any) -> list[Any]:
@@ -156,6 +203,8 @@ def _file_names(part: Any) -> list[Any]:
         if set(part) != set(_PARALLEL_KEYS):
             raise InputError(f"Parallel files need the keys 'prompt' and 'references', not {list(part)}.")
         references = part["references"]
+        if not isinstance(part["prompt"], str | os.PathLike):
+            raise InputError("data: give both `prompt` and `references` as lists of texts, or both as files.")
         return [part["prompt"], *(references if isinstance(references, list | tuple) else [references])]
     if isinstance(part, list | tuple) and part and all(_names_a_file(item) for item in part):
         raise InputError(
@@ -204,17 +253,24 @@ def _parallel(paths: list[Path]) -> dict[str, Path]:
     return roles
 
 
-def portable(data: Any) -> Any:
-    """`data` as YAML can hold it, with files named so that they are found from any folder."""
-    if isinstance(data, Mapping):
-        return {str(key): portable(part) for key, part in data.items()}
-    if isinstance(data, str | os.PathLike):
-        path = Path(data).expanduser()
-        return str(path.resolve() if data not in NAMED_SETS and path.exists() else data)
-    if isinstance(data, list | tuple):
-        return [dict(item) if isinstance(item, Mapping) else _portable_item(item) for item in data]
-    return [dict(item) for item in data]
+def portable(data: Any, columns: Columns, sources: Callable[[], Mapping[str, Source]]) -> Any:
+    """`data` as YAML can hold it: files named so that they are found from any folder, and records by `Source.rows`."""
+
+    def of_split(name: object, part: Any) -> Any:
+        if isinstance(part, str | os.PathLike) or (isinstance(part, Mapping) and not _is_by_column(part)):
+            return _from_anywhere(part)
+        return sources()[split_name(name)].rows()
+
+    if _is_by_split(data, columns):
+        return {str(name): of_split(name, part) for name, part in data.items()}
+    return data if isinstance(data, str) and data in NAMED_SETS else of_split("train", data)
 
 
-def _portable_item(item: Any) -> Any:
-    return str(item) if isinstance(item, os.PathLike) else item
+def _from_anywhere(files: Any) -> Any:
+    if isinstance(files, Mapping):
+        return {str(key): _from_anywhere(part) for key, part in files.items()}
+    if isinstance(files, list | tuple):
+        return list(map(_from_anywhere, files))
+    if isinstance(files, str | os.PathLike) and (path := Path(files).expanduser()).exists():
+        return str(path.resolve())
+    return plain(files)

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from textgym.compiled import Array
+from textgym.data.corpus import scheme_for
 from textgym.data.paragraphs import read_paragraphs
 from textgym.data.records import Columns, is_plain
 from textgym.data.sources import Source, reading_defaults, resolve
@@ -15,9 +16,10 @@ from textgym.limits import MAX_VOCABULARY
 from textgym.settings import Settings
 from textgym.text.characters import CharacterVocabulary
 from textgym.text.ragged import Ragged
+from textgym.text.schemes import SCHEMES
 from textgym.text.tokenizing import ChunkSplitter, chunk_splitter, tokenize
 from textgym.text.vocabulary import EOS, Vocabulary
-from textgym.text.writing import Writer
+from textgym.text.writing import Writer, spaced
 
 _FEWEST_WORDS = 100
 
@@ -45,7 +47,7 @@ class TextConfig(Settings):
 
 def load_streams(config: TextConfig, vocab: Vocabulary | None) -> tuple[dict[str, Array], Vocabulary]:
     """Each split's ids, `<eos>` after every line; and the vocabulary, built from the training text if not given."""
-    config = config.model_copy(update=reading_defaults(config))
+    scheme, config = scheme_for(config), config.model_copy(update=reading_defaults(config))
     sources = resolve(config.data, Columns(prompt=config.column), None)
     if config.characters or isinstance(vocab, CharacterVocabulary):
         split = chunk_splitter(True, config.lowercase)
@@ -54,7 +56,8 @@ def load_streams(config: TextConfig, vocab: Vocabulary | None) -> tuple[dict[str
         streams = {name: _ended(alphabet.encode_all(texts), alphabet.words) for name, texts in lines.items()}
         vocab = vocab or alphabet
     else:
-        split = vocab.split_chunk if vocab else chunk_splitter(config.tokenized, config.lowercase)
+        new = chunk_splitter(config.tokenized, (vocab or config).lowercase)
+        split = new if vocab is None or config.tokenized else vocab.split_chunk
         streams = {name: _stream(source, split) for name, source in sources.items()}
     if config.held_out and "train" in streams and "valid" not in streams:
         ids, words = streams["train"]
@@ -71,6 +74,7 @@ def load_streams(config: TextConfig, vocab: Vocabulary | None) -> tuple[dict[str
             size=config.vocab_size,
             readable=not config.tokenized,
             lowercase=config.lowercase,
+            scheme=scheme,
         )
     return {name: vocab.ids_of(words)[ids] for name, (ids, words) in streams.items()}, vocab
 
@@ -94,5 +98,8 @@ def _ended(texts: Ragged, words: list[str]) -> tuple[Array, list[str]]:
 
 def _lines(ids: Array, words: list[str], tokenized: bool) -> list[str]:
     """A stream's lines as ordinary text."""
-    write, ends = Writer(words, readable=tokenized).write_one, np.flatnonzero(ids == words.index(EOS))
+    write, ends = (
+        Writer(words, SCHEMES["spaces"].ordinary if tokenized else spaced).write_one,
+        np.flatnonzero(ids == words.index(EOS)),
+    )
     return [write(line[:-1]) for line in np.split(ids, ends + 1)[:-1]]

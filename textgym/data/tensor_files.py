@@ -14,7 +14,8 @@ from textgym.compiled import Array
 from textgym.data.files import write_atomically
 from textgym.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
+"""Of tensor files and of runs' configs."""
 
 
 def write_tensors(path: Path, arrays: Mapping[str, Array], description: Mapping[str, Any]) -> None:
@@ -38,12 +39,26 @@ def read_tensors(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     except (safetensors.SafetensorError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from None
     version = metadata.get("format", "")
-    if version.isdecimal() and int(version) > FORMAT:
-        raise InputError(f"{path} has format {version}, and this textgym reads {FORMAT}. Upgrade textgym.")
+    if version.isdecimal():
+        check_format(int(version), path)
     if metadata.get("checksum") != _checksum(arrays, metadata.get("description", "")):
         raise InputError(f"{path} is damaged, or textgym did not write it. Restore it from a copy.")
     description = json.loads(metadata["description"])
     return arrays | {name: arrays[first] for name, first in description.pop("same_as", {}).items()}, description
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    """Without the arrays, and so unchecked; empty if the file is missing or damaged."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return dict(json.loads((file.metadata() or {})["description"]))
+    except safetensors.SafetensorError, OSError, KeyError, ValueError:
+        return {}
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}, and this textgym reads up to {FORMAT}. Upgrade textgym.")
 
 
 def _checksum(arrays: Mapping[str, Array], description: str) -> str:

@@ -14,10 +14,10 @@ from textgym.data.sources import Source
 from textgym.data.tensor_files import read_tensors, write_tensors
 from textgym.errors import InputError
 from textgym.text.ragged import Ragged, offsets_of, spans
-from textgym.text.rules import SENTENCE_STOPS
+from textgym.text.sentences import roles_of, sentence_ends
 from textgym.text.tokenizing import ChunkSplitter, tokenize
 
-_VERSION = 1  # of reading and tokenising: raising it leaves older caches unused
+_VERSION = 2  # of reading and tokenising: raising it leaves older caches unused
 _WORTH_CACHING = 50_000  # words
 
 Cached = tuple[Mapping[str, Array], Mapping[str, Any]]
@@ -74,9 +74,8 @@ def cut_sentences(paragraphs: Tokenized, opening: int) -> tuple[Tokenized, int]:
     Also counts what gives no example: `= headings =`, and sentences no longer than an opening.
     """
     ids, offsets = paragraphs.prompts.values, paragraphs.prompts.offsets
-    is_stop = np.array([word in SENTENCE_STOPS for word in paragraphs.words], bool)
     is_rule = np.array([word == "=" for word in paragraphs.words], bool)
-    edges = np.union1d(offsets, np.flatnonzero(is_stop[ids]) + 1)
+    edges = np.union1d(offsets, sentence_ends(roles_of(paragraphs.words)[ids]))
     starts, stops = edges[:-1], edges[1:]
     line = np.searchsorted(offsets, starts, "right") - 1
     in_heading = is_rule[ids[offsets[line]]] & is_rule[ids[offsets[line + 1] - 1]]

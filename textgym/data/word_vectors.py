@@ -1,8 +1,9 @@
-"""Word vectors from a policy, from a GloVe or word2vec text file, or from references."""
+"""Word vectors from a policy, a pretrained model, a GloVe or word2vec text file, or references."""
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from textgym.compiled import Array
 from textgym.data.examples import Examples
 from textgym.data.files import content_hash, read_lines
-from textgym.data.saved_policies import BUILT_IN, policy_path
+from textgym.data.hub import pretrained, pretrained_model
+from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.data.tensor_files import read_tensors
 from textgym.data.tokenized import Cached, cached
 from textgym.errors import InputError
@@ -20,6 +22,7 @@ VectorsOf = Callable[[Sequence[str]], Array]
 """A float32 row for each word; zeros for a word that has no vector."""
 
 _WIDTH, _WINDOW, _MOST_WORDS = 64, 4, 50_000  # of vectors made from references
+_DECIMAL = re.compile(r"-?\d+\.\d+(e[-+]\d+)?")
 
 
 def vectors_file(source: str) -> Path:
@@ -28,7 +31,9 @@ def vectors_file(source: str) -> Path:
     if source == BUILT_IN or path.is_dir():
         return policy_path(source)
     if not path.is_file():
-        raise InputError(f"There is no {path}. Give {BUILT_IN!r}, a run folder, or a GloVe or word2vec text file.")
+        raise InputError(
+            f"There is no {path}. Give {BUILT_IN}, references, hf:NAME, a run folder or a file of word vectors."
+        )
     return path
 
 
@@ -43,15 +48,32 @@ def _stored_vectors(path: Path, version: str) -> VectorsOf:
 
 def _policy_vectors(path: Path) -> VectorsOf:
     """The adaptive embedding, each band projected to the full width; the head's last rows are gates, not words."""
-    weights, description = read_tensors(path)
+    weights = read_tensors(path)[0]
     tails = sum(name.startswith("words.projections.") for name in weights)
     head = weights["words.tables.0"]
     bands = [weights[f"words.tables.{tail + 1}"] @ weights[f"words.projections.{tail}"] for tail in range(tails)]
-    return _from_table(description["vocabulary"]["words"], np.concatenate([head[: len(head) - tails], *bands]))
+    return _from_table(vocabulary_of(path).ids, np.concatenate([head[: len(head) - tails], *bands]))
 
 
-def _from_table(words: Sequence[str], table: Array) -> VectorsOf:
-    rows = dict(zip(words, range(len(words)), strict=True))
+@functools.lru_cache(maxsize=2)
+def model_vectors(name: str) -> VectorsOf:
+    """The mean of a word's tokens' input embeddings in a pretrained model, less the mean of all embeddings."""
+    tokenizer = pretrained("AutoTokenizer", name)
+    table = pretrained_model("AutoModel", name).get_input_embeddings().weight.numpy(force=True)
+    table = table - table.mean(0)  # or else all words would be alike
+
+    def vectors_of(words: Sequence[str]) -> Array:
+        vectors = np.zeros((len(words), table.shape[1]), np.float32)
+        tokens = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"] if words else ()
+        for vector, ids in zip(vectors, tokens, strict=True):
+            if ids and tokenizer.unk_token_id not in ids:
+                vector[:] = table[ids].mean(0)
+        return vectors
+
+    return vectors_of
+
+
+def _from_table(rows: Mapping[str, int], table: Array) -> VectorsOf:
     with_zeros = np.concatenate([table, np.zeros_like(table[:1])], dtype=np.float32)
     return lambda wanted: with_zeros[[rows.get(word, rows.get(word.lower(), -1)) for word in wanted]]
 
@@ -62,10 +84,18 @@ def _text_vectors(path: Path) -> VectorsOf:
     filled = [number for number, line in enumerate(lines) if line.strip()]
     if len(filled) > 1 and (header := lines[filled[0]].split())[0].isdecimal() and len(header) == 2:
         del filled[0]  # word2vec's count and width
+    elif len(filled) > 1 and _is_column_numbers(lines[filled[0]].split(), len(lines[filled[1]].split()) - 1):
+        del filled[0]
     width = len(lines[filled[0]].split()) - 1 if filled else 0
     if width < 1:
         raise InputError(f"{path} holds no word vectors. Each line needs a word and its numbers, parted by spaces.")
     line_of = {lines[number].split(None, 1)[0]: number for number in reversed(filled)}
+    if all(map(_DECIMAL.fullmatch, line_of)):
+        raise InputError(f"{path} holds numbers but no words. Start each line with its word.")
+    if all(len(word) > 1 and word[0] == word[-1] in "\"'" for word in line_of):
+        line_of = {word[1:-1].replace('""', '"'): number for word, number in line_of.items()}
+    elif '""""' in line_of:  # how a CSV writer spells a quotation mark
+        line_of.setdefault('"', line_of['""""'])
 
     def parse(number: int) -> Array:
         try:
@@ -87,6 +117,12 @@ def _text_vectors(path: Path) -> VectorsOf:
     return vectors_of
 
 
+def _is_column_numbers(fields: list[str], width: int) -> bool:
+    """Whether this is the header that pandas writes, with or without a name for the words."""
+    names = [field.strip('"').lower() for field in fields]
+    return names[-width:] == list(map(str, range(width))) and names[:-width] in ([], [""], ["word"], ["token"])
+
+
 def reference_vectors(training: Examples) -> VectorsOf:
     """PPMI of the references' most frequent words, reduced by SVD (Levy et al. 2015), and cached by content."""
     if not len(training.references):
@@ -98,7 +134,7 @@ def reference_vectors(training: Examples) -> VectorsOf:
     texts = training.references.mapped(ranks)
     content = [hashlib.sha256(array.data).hexdigest() for array in (texts.values, texts.offsets)]
     arrays, _ = cached(("ppmi", _WIDTH, _WINDOW, content), lambda: _factorised_ppmi(texts, len(kept)))
-    return _from_table([words[word] for word in kept], arrays["vectors"])
+    return _from_table({words[word]: row for row, word in enumerate(kept)}, arrays["vectors"])
 
 
 def _factorised_ppmi(texts: Ragged, size: int) -> Cached:

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 
-from textgym.data.corpus import DataConfig
+from textgym.data.corpus import DataConfig, load_corpus
+from textgym.data.run_config import load_config_file
 from textgym.data.sources import portable
+from textgym.data.trust import Untrusted
 from textgym.errors import InputError, unknown
 from textgym.registration import ENTRY_POINT, built_in_configs
 from textgym.rewards import parse_reward
-from textgym.rewards.user_code import names_code
-from textgym.settings import read_yaml
+from textgym.settings import as_keys
 from textgym.text.rules import CompletionRules
 
 DEFAULT_ENV = "textgym/SentenceCompletion-v0"
@@ -29,21 +30,28 @@ class EnvConfig(DataConfig, CompletionRules):
     def rules(self) -> CompletionRules:
         return CompletionRules(**self.model_dump(include=set(CompletionRules.model_fields)))
 
+    def within(self, steps: int) -> Self:
+        """With episodes of at most this many steps; 0 sets no limit."""
+        return self.model_copy(update={"max_length": steps}) if 0 < steps < self.max_length else self
+
     def to_yaml(self) -> dict[str, Any]:
         """Plain values that make the same env, for a policy that brings the vocabulary."""
         plain = self.model_dump(mode="json", exclude={"description", "data", "reward", "vocabulary"})
-        return {"data": portable(self.data), "reward": parse_reward(self.reward).to_config(), **plain}
+        data = portable(self.data, self.columns, lambda: load_corpus(self).sources)
+        return {"data": data, "reward": parse_reward(self.reward).to_config(), **plain}
 
 
 def load_config(config: str | Path | None, settings: Mapping[str, Any]) -> EnvConfig:
-    """`config` is a built-in id or a YAML file."""
+    """`config` is a built-in id or a YAML file: an env's, or a run's config."""
     if config is None:
         return EnvConfig(**settings)
     built_in = built_in_configs().get(os.fspath(config))
     path = built_in or Path(config)
     if not path.is_file():
         raise InputError(f"There is no file {path}. {unknown('env', str(config), built_in_configs())}")
-    in_file = read_yaml(path)
+    in_file = as_keys(load_config_file(path), path)
+    if isinstance(section := in_file.get("env"), Mapping) and "id" not in section:
+        in_file = dict(section)
     try:
         return EnvConfig(**{**in_file, **settings})
     except InputError as error:
@@ -56,7 +64,8 @@ def config_of(env: str, settings: Mapping[str, Any]) -> EnvConfig:
     env = env.removeprefix("textgym:")
     if spec := specs.get(env) or specs.get(f"textgym/{env}"):
         keywords = {**spec.kwargs, **settings}
-        return load_config(keywords.pop("config"), keywords)
+        config = load_config(keywords.pop("config", None), keywords)
+        return config.within(spec.max_episode_steps or 0)
     if not Path(env).is_file():
         raise unknown("env", env, specs)
     return load_config(env, settings)
@@ -72,6 +81,8 @@ def env_and_reward(keys: Any, origin: object) -> tuple[dict[str, Any], Any]:
     """The `env` section and any reward, from what a recipe, an env's file or a file of a reward alone holds."""
     if not keys:
         raise InputError(f"{origin} holds no reward.")
+    if isinstance(keys, Mapping) and keys.get("text") and "env" not in keys and isinstance(keys["text"], Mapping):
+        raise InputError(f"{origin} trains on running text, and has no reward.")
     if not isinstance(keys, Mapping) or not keys.keys() & {"env", "reward"}:
         return {"id": DEFAULT_ENV}, keys
     if "env" not in keys:
@@ -81,12 +92,10 @@ def env_and_reward(keys: Any, origin: object) -> tuple[dict[str, Any], Any]:
     return env, keys.get("reward", env.pop("reward", None))
 
 
-def drop_code(section: Any) -> bool:
-    """Take the rewards that name code out of a run folder's `env` section, and say whether there were any."""
-    if section is None:
+def drop_untrusted(section: Any) -> bool:
+    """Take the rewards whose code may not run out of a run's `env` section, and say whether there were any."""
+    terms = section.get("reward") if isinstance(section, dict) else None
+    if not isinstance(terms, list):
         return False
-    terms = section.get("reward") if isinstance(section, dict) and "id" not in section else None
-    if not isinstance(terms, list) or not all(isinstance(term, dict) for term in terms):
-        raise InputError("This run's config was edited, and may name code. `textgym evaluate --trust` would use it.")
-    section["reward"] = [term for term in terms if not names_code(term.get("name"))]
+    section["reward"] = [t for t in terms if not (isinstance(t, dict) and isinstance(t.get("name"), Untrusted))]
     return len(section["reward"]) < len(terms)

@@ -38,13 +38,14 @@ class Core:
                 f"{rows:,} envs would each show {width:,} words, and the limit is {MAX_OBSERVED_WORDS:,} in all. "
                 "Use fewer envs, or a lower max_length or max_prompt_length."
             )
-        self.config, self.reward = config, parse_reward(config.reward)
-        self._take(load_corpus(config))
+        self.config, reward = config, parse_reward(config.reward)
+        self._take(corpus := load_corpus(config))
+        self.reward = reward.reading(corpus.lexicon.tokenized, config.language, corpus.word_vocab.lowercase)
         self._lacks_references = self.reward.needing_references and not self.examples.have_references
         self.allowed = self._allowed_actions()
         self._ending_of = np.zeros(len(self.vocab), np.int8)
         self._ending_of[self.vocab.ids_saying(config.stop_words)] = STOP_WORD
-        self._ending_of[self.vocab.eos_id] = END_TOKEN
+        self._ending_of[self.vocab.endings(())] = END_TOKEN
 
         self.prefix = np.full((rows, config.max_length), self.vocab.pad_id, np.int32)
         self.steps = np.zeros(rows, np.int32)
@@ -61,7 +62,8 @@ class Core:
         self.ledger = Ledger(self.reward, self.batch)
 
     def _take(self, corpus: Corpus) -> None:
-        self.corpus, self.vocab, self.examples = corpus, corpus.vocab, corpus.examples(self.config.split)
+        self.examples = corpus.examples(self.config.split)  # first, as it builds any vocabulary under the lock
+        self.corpus, self.vocab = corpus, corpus.vocab
         if self.config.aligned:
             self.examples = self.examples.derived("aligned", partial(sentence_pairs, self.examples))
 
@@ -109,9 +111,14 @@ class Core:
             self._rebind()
         self.prompts.show(rows, self.batch.example)
 
-    def step(self, actions: Array) -> tuple[Array, int]:
-        """Each term's share of the reward and then their sum, (K + 1, B); and how many rows finished."""
+    def step(self, actions: Array, limit: int = 0) -> tuple[Array, int]:
+        """Each term's share of the reward and then their sum, (K + 1, B); and how many rows finished.
+
+        An episode also ends at any `limit` of steps.
+        """
         finishing = self._advance(actions)
+        if limit:
+            finishing += kernels.cut_off(limit, self.steps, self.endings, self.finished)
         return self.ledger.pay(self.moved, self.finished, finishing > 0), finishing
 
     def texts(self, rows: Array) -> list[str]:
@@ -171,6 +178,8 @@ class Core:
 
     def _allowed_actions(self) -> Array:
         allowed = np.ones(len(self.vocab), bool)
+        if isinstance(self.vocab, PieceVocabulary):
+            allowed[list(self.vocab.suppressed_ids)] = False
         for word in self.config.banned:
             if not (actions := self.vocab.ids_saying([word])):
                 raise InputError(f"banned: {word!r} is not in the vocabulary, so no action says it. Leave it out.")

@@ -67,7 +67,7 @@ class Frame(str):
     _episode: Episode
 
     @classmethod
-    def of(cls, episode: Episode) -> "Frame":
+    def of(cls, episode: Episode) -> Frame:
         frame = cls(episode.drawn())
         frame._episode = episode
         return frame

@@ -38,6 +38,17 @@ def advance(
 
 
 @kernel
+def cut_off(limit: int, steps: Array, endings: Array, finished: Array) -> int:
+    """End the running rows that have taken `limit` steps, and count them."""
+    count = 0
+    for row in range(len(steps)):
+        if endings[row] == RUNNING and steps[row] >= limit:
+            endings[row], finished[row] = MAX_LENGTH, True
+            count += 1
+    return count
+
+
+@kernel
 def draw_examples(rows: Array, order: Array, stride: int, cursors: Array, example: Array) -> None:
     """Give each masked row the next example of its pass."""
     for row in range(len(rows)):

@@ -41,7 +41,7 @@ class Start:
     given: dict[int, Given] = field(default_factory=dict)
 
 
-def read_options(options: Mapping[str, Any], rows: Array, core: "Core") -> Start | None:
+def read_options(options: Mapping[str, Any], rows: Array, core: Core) -> Start | None:
     """A value serves every row, or is a list with an item for each row. Only masked rows start."""
     for key in options.keys() - _KEYS:
         raise unknown("reset option", key, _KEYS)
@@ -76,7 +76,7 @@ def _indices(examples: Any, rows: Array, count: int) -> Array:
     return indices
 
 
-def _given(prompt: Any, references: Any, core: "Core") -> Given:
+def _given(prompt: Any, references: Any, core: Core) -> Given:
     references = [] if references is None else references
     texts = references if isinstance(references, list | tuple | np.ndarray) else [references]
     given = Given(

@@ -10,6 +10,8 @@ import numpy as np
 from textgym.compiled import Array
 from textgym.envs.config import EnvConfig
 from textgym.envs.options import read_options
+from textgym.envs.specs import PlainSpec
+from textgym.envs.time_limit import limit_of_wrappers
 from textgym.envs.view import METADATA, CoreView
 from textgym.errors import InputError
 from textgym.rewards import TransportPlan
@@ -22,6 +24,7 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
     """The state is the text so far, and the action is the next word. Keywords are those of `EnvConfig`."""
 
     metadata = METADATA
+    spec: Any = PlainSpec()
 
     def __init__(
         self, config: EnvConfig | str | Path | None = None, render_mode: str | None = None, **settings: Any
@@ -29,6 +32,7 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
         self._open(config, settings, 1, render_mode)
         self.observation_space, self.action_space = self._spaces()
         self._row, self._action = np.ones(1, bool), np.zeros(1, np.int64)
+        self._limit = 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -38,7 +42,7 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
         if seed is not None:
             self._core.seed(0, seed)
         self._core.restart(self._row, start)
-        self._started = True
+        self._started, self._limit = True, limit_of_wrappers(self)
         info = {"unknown_words": self._unknown_words(start.given[0].prompt)} if start and start.given else {}
         return self._observe(), info
 
@@ -53,11 +57,11 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
             raise InputError(f"An action is a word's id, as from vocab.encode(word)[0], not {action!r:.60}.") from None
         except OverflowError:
             raise core.out_of_range(action) from None
-        shares, finished = core.step(self._action)
+        shares, finished = core.step(self._action, self._limit)
         if self._paid is not None:
             self._record(self._paid, shares)
         amounts = shares.ravel().tolist()
-        info: dict[str, Any] = {"rewards": dict(zip(core.reward.keys, amounts, strict=False))}
+        info: dict[str, Any] = {"rewards": dict(zip(core.reward.keys, amounts))}  # noqa: B905 (a keyword is slow)
         if finished:
             info["text"], info["ended_by"] = core.texts(self._row)[0], ENDINGS[core.endings[0]]
         return self._observe(), amounts[-1], finished > 0, False, info
@@ -81,9 +85,9 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
     def _observe(self) -> Observation:
         core, prompts = self._core, self._core.prompts
         observation = {
-            "prefix": core.prefix.flatten(),
+            "prefix": core.prefix[0].copy(),
             "prefix_length": core.steps.copy(),
-            "prompt": prompts.ids.flatten(),
+            "prompt": prompts.ids[0].copy(),
             "prompt_length": prompts.lengths.copy(),
         }
         return observation if prompts.features is None else {"features": prompts.features[0].copy(), **observation}

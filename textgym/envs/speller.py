@@ -1,5 +1,7 @@
 """From actions to the words that rewards judge."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from textgym.compiled import Array, kernel
@@ -43,8 +45,11 @@ class Speller:
 
     def saying(self, examples: Examples, references: Array) -> Ragged:
         """The actions that say one of the examples' references in each row, as far as any can."""
-        words, vocab = examples.references.take(references), self._vocab
-        return Ragged(np.where(words.values < vocab.first_copy_id, words.values, vocab.unk_id), words.offsets)
+        return examples.references.take(references).mapped(examples.lexicon.table("said_by", self._nearest_actions))
+
+    def _nearest_actions(self, words: Sequence[str]) -> Array:
+        actions, vocab = self._vocab.ids_of(words), self._vocab
+        return np.where((actions < vocab.first_copy_id) & (actions != vocab.eos_id), actions, vocab.unk_id)
 
     def reference_lengths(self, examples: Examples) -> Array:
         """In actions."""
@@ -53,11 +58,11 @@ class Speller:
     def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
         """A text cut as actions would say it in the row, and those actions."""
         words = text if isinstance(text, list) else self._vocab.tokenize(text)
-        return words, self._vocab.ids_of(words)
+        return [*map(self._vocab.bare, words)], self._vocab.ids_of(words)
 
     def shown(self, row: int, actions: Array) -> list[str]:
         """What each action says in the row."""
-        return [self._vocab.words[action] for action in actions.tolist()]
+        return [self._vocab.bare(self._vocab.words[action]) for action in actions.tolist()]
 
 
 class CopySpeller(Speller):
@@ -75,9 +80,12 @@ class CopySpeller(Speller):
 
     def saying(self, examples: Examples, references: Array) -> Ragged:
         actions, words = super().saying(examples, references), examples.references.take(references)
-        rare, rows = np.flatnonzero(words.values >= len(self._vocab)), np.repeat(np.arange(len(words)), words.lengths)
-        found, slots = np.nonzero(self._copied[rows[rare]] == words.values[rare, None])
-        actions.values[rare[found]] = self._vocab.first_copy_id + slots
+        rare = np.flatnonzero((words.values >= len(self._vocab)) & (actions.values == self._vocab.unk_id))
+        copied, wanted = self._copied[np.repeat(np.arange(len(words)), words.lengths)[rare]], words.values[rare, None]
+        loose = self._lexicon.table("loose", lambda words: np.array([hash(self._vocab.bare(word)) for word in words]))
+        for matches in (loose[copied] == loose[wanted], copied == wanted):  # a slot with the same spacing comes first
+            found, slots = np.nonzero(matches & (copied != self._vocab.unk_id))
+            actions.values[rare[found]] = self._vocab.first_copy_id + slots
         return actions
 
     def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
@@ -88,7 +96,7 @@ class CopySpeller(Speller):
 
     def shown(self, row: int, actions: Array) -> list[str]:
         words = np.concatenate([np.arange(self._vocab.first_copy_id), self._copied[row]])[actions]
-        return [self._lexicon.words[word] for word in words.tolist()]
+        return [self._vocab.bare(self._lexicon.words[word]) for word in words.tolist()]
 
 
 @kernel

@@ -26,14 +26,17 @@ class TokenSpeller(Speller):
         self.words, self.lengths = np.zeros_like(actions), np.zeros_like(counts)
         self.texts: list[str] = [""] * len(counts)
         self._actions, self._counts, self._lexicon = actions, counts, corpus.lexicon
-        self.sayable = len(self._lexicon.words)
+        self._prompts, self.sayable = prompts, len(self._lexicon.words)
         self._ids_of = functools.lru_cache(_REMEMBERED_CHUNKS)(
             lambda chunk: corpus.lexicon.add(corpus.word_vocab.split_chunk(chunk)).tolist()
         )
 
     def spell(self, rows: Array, known: Array) -> None:
         chosen = np.flatnonzero(rows).tolist()
-        texts = self._vocab.decode_all([self._actions[row, : self._counts[row]].tolist() for row in chosen])
+        counts = self._counts
+        if self._vocab.other_end_ids:  # one that is not a special token stays in the text
+            counts = counts + np.isin(self._actions, self._vocab.other_end_ids).any(1)
+        texts = self._vocab.decode_all([self._actions[row, : counts[row]].tolist() for row in chosen])
         for row, text in zip(chosen, texts, strict=True):
             self.write(row, [*chain.from_iterable(map(self._ids_of, text.split()))], known)
             self.texts[row] = text
@@ -46,9 +49,9 @@ class TokenSpeller(Speller):
         return self._reference_tokens(examples).lengths
 
     def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
-        actions = (
-            self._vocab.ids_of(text) if isinstance(text, list) else self._vocab.encode_completions([text], [""])[0]
-        )
+        vocab = self._vocab
+        prompt = vocab.decode(self._prompts.ids[row])
+        actions = vocab.ids_of(text) if isinstance(text, list) else vocab.encode_completions([text], [prompt])[0]
         return self.shown(row, actions), actions
 
     def _reference_tokens(self, examples: Examples) -> Ragged:

@@ -13,6 +13,8 @@ from textgym.compiled import Array
 from textgym.envs.config import EnvConfig
 from textgym.envs.options import read_options
 from textgym.envs.single import Observation
+from textgym.envs.specs import PlainSpec
+from textgym.envs.time_limit import checked_limit
 from textgym.envs.view import METADATA, CoreView
 from textgym.errors import InputError, unknown
 from textgym.limits import MAX_ENVS
@@ -27,6 +29,8 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
     """Row i plays the episodes of a single env seeded with `seed + i`. Keywords are those of `EnvConfig`."""
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    spec: Any = PlainSpec()
+    _limit = 0
 
     def __init__(
         self,
@@ -34,6 +38,7 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         num_envs: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
+        max_episode_steps: int | None = None,
         **settings: Any,
     ) -> None:
         if not isinstance(num_envs, int | np.integer) or not 1 <= num_envs <= MAX_ENVS:
@@ -49,6 +54,12 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._mask_keys = [f"_{key}" for key in self.reward.keys]
+        self._limit = checked_limit(max_episode_steps)
+
+    @property
+    def config(self) -> EnvConfig:
+        """Its `max_length` is no more than any `max_episode_steps`, which leaves the observation as wide."""
+        return self._core.config.within(self._limit)
 
     @property
     def example_indices(self) -> Array:
@@ -78,10 +89,12 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         core, actions = self._core, np.asarray(actions)
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
             raise InputError(f"Expected {self.num_envs} integer actions, not {actions.dtype} of shape {actions.shape}.")
-        shares, finishing = core.step(actions.astype(np.int64))
+        actions, limit = actions.astype(np.int64), self._limit
+        shares, finishing = core.step(actions, limit)
         if self._paid is not None:
             self._record(self._paid, shares)
         info, terminated = self._step_info(shares, finishing), core.finished.copy()
+        at_limit = core.steps >= limit if limit else None
         if self.autoreset_mode is AutoresetMode.NEXT_STEP:
             core.restart(~core.moved)
         elif self.autoreset_mode is AutoresetMode.DISABLED:
@@ -89,7 +102,8 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         elif finishing:
             info |= self._final_info(info)
             core.restart(terminated)
-        return self._observe(), shares[-1], terminated, np.zeros(self.num_envs, bool), info
+        truncated = np.zeros(self.num_envs, bool) if at_limit is None else at_limit & terminated
+        return self._observe(), shares[-1], terminated, truncated, info
 
     def action_masks(self) -> Array:
         """True for each word that is not banned: (B, V), read-only."""
@@ -107,7 +121,8 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         choices = np.asarray(choices)
         if choices.shape != (self.num_envs,) or choices.dtype.kind not in "iu":
             raise InputError(f"choices must be {self.num_envs} whole numbers, one for each env.")
-        return self._core.reference_actions(choices)
+        (actions, counts), longest = self._core.reference_actions(choices), self.config.max_length
+        return actions[:, :longest], np.minimum(counts, longest)
 
     def actions_for(self, text: str | list[str], row: int = 0) -> tuple[list[str], Array]:
         """A text's pieces, and the action that says each in the row's episode. A list is taken as the pieces."""

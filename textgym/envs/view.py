@@ -18,6 +18,7 @@ from textgym.envs.core import Core
 from textgym.envs.episode import Episode, Frame
 from textgym.errors import InputError
 from textgym.rewards import Reward, Transport, TransportPlan
+from textgym.rewards.views import view_of
 from textgym.text.vocabulary import Vocabulary
 
 METADATA = {"render_modes": ["ansi"], "render_fps": 4}
@@ -129,7 +130,7 @@ class CoreView:
 
     def _transport_plan(self, row: int) -> TransportPlan:
         term = next((term for term in self.reward if isinstance(term, Transport)), None) or Transport()
-        return term.plan_of(self._core.batch, range(len(self._core.steps))[row])
+        return term.plan_of(view_of(term, self._core.batch), range(len(self._core.steps))[row])
 
     def _record(self, paid: Array, shares: Array) -> None:
         rows = np.flatnonzero(self._core.moved)

@@ -11,6 +11,7 @@ from torch.nn import functional
 from textgym.errors import InputError
 
 _RECENT_WORDS, _HEADS = 3, 4
+_EMBEDDING_SCALE = 0.3  # at torch's 1, attention starts out sharp on random places, and may never find the right ones
 
 
 class Encoder(nn.Module):
@@ -37,6 +38,8 @@ class Encoder(nn.Module):
         floats = {key: box.shape[-1] for key, box in boxes.items() if box.dtype.kind == "f"}
         self.floats = nn.ModuleDict({key: nn.Linear(size, width) for key, size in floats.items()})
         self.output = nn.Linear(2 * width, width)
+        for table in (self.said_words, self.prompt_words, self.steps, self.from_start, self.from_end):
+            table.weight.detach().mul_(_EMBEDDING_SCALE)
 
     def forward(self, observation: Mapping[str, Any]) -> Tensor:
         """From arrays or tensors, with any leading axes, to (..., width)."""

@@ -132,7 +132,7 @@ class Auditor:
             texts = np.tile(frame, (len(chunk), 1))
             texts[:, len(context)] = chunk
             actions = Ragged(texts.ravel(), np.arange(len(chunk) + 1) * len(frame))
-            return self._stage.returns(self._case, unit, actions).sum(0)  # type: ignore[no-any-return]
+            return self._stage.returns(self._case, unit, actions).sum(0)
 
         scores = screen(partial(after, []), words, _SCREEN_SECONDS)
         if np.ptp(scores) > 0:
@@ -144,7 +144,7 @@ class Auditor:
     def _search(self, reward: Reward, material: Material) -> Text:
         def score(texts: list[Text]) -> Array:
             actions = Ragged.of([self._ended(text, self._closings[0]) for text in texts])
-            return self._stage.returns(self._case, reward, actions).sum(0)  # type: ignore[no-any-return]
+            return self._stage.returns(self._case, reward, actions).sum(0)
 
         in_references = [*dict.fromkeys(chain(*material.references))][:_REFERENCE_WORDS]
         words = material.paying_words[:_PAYING_WORDS] + in_references + material.common_words[:_COMMON_WORDS]

@@ -8,26 +8,27 @@ from typing import Any, Self
 import yaml
 from pydantic import Field, field_validator
 
-from textgym.data.run_files import CONFIG_FILE
+from textgym.data.run_config import as_current, load_config_file, read_run_config
 from textgym.data.saved_policies import BUILT_IN, POLICY_FILE, run_folder_of
-from textgym.envs.config import DEFAULT_ENV, config_in, drop_code, env_and_reward
+from textgym.envs.config import DEFAULT_ENV, config_in, drop_untrusted, env_and_reward
 from textgym.errors import InputError
 from textgym.lab.explanation import Explanation
 from textgym.registration import built_in_recipes
 from textgym.rewards import parse_reward
-from textgym.settings import Settings, load_yaml, parse_yaml, read_yaml
+from textgym.settings import Settings, parse_yaml, read_yaml
 
 _TRAINED_AS = "sentence-completion"
 
 
 def env_section(env: str | Path | None, policy: str | Path, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """An env as a recipe holds it. With no `env`, it is the run's own, less any reward that names code."""
+    """An env as a recipe holds it. With no `env`, it is the run's own, less code that is untrusted or has changed."""
     if env is not None:
         return {"id": str(env), **settings}
     folder = run_folder_of(policy)
-    own = read_yaml(folder / CONFIG_FILE).get("env") if folder else None
-    if drop_code(own) and "reward" not in settings:
-        warnings.warn(f"The reward of {policy} names code, which is left out. Name it as the reward.", stacklevel=2)
+    own = read_run_config(folder, edited_code=False).keys.get("env") if folder else None
+    if drop_untrusted(own) and "reward" not in settings:
+        message = f"The reward of {policy} names code, which is left out. Add --trust, or name it as the reward."
+        warnings.warn(message, stacklevel=2)
     return {**(own or {"id": DEFAULT_ENV}), **settings}
 
 
@@ -48,13 +49,13 @@ class Design(Settings):
     @classmethod
     def load(cls, path: str | Path, policy: str | None = None) -> Self:
         """`policy` stands in for a recipe's new model; by default, that is the run which the file lies in."""
-        run = Path(path).parent
-        return cls._of(load_yaml(Path(path)), path, policy or (str(run) if (run / POLICY_FILE).exists() else None))
+        run, keys = Path(path).parent, load_config_file(Path(path))
+        return cls._of(keys, path, policy or (str(run) if (run / POLICY_FILE).exists() else None))
 
     @classmethod
     def from_yaml(cls, text: str | bytes, origin: object) -> Self:
         """From a recipe, an env's file, or a reward alone. Nothing that it names is opened or run."""
-        return cls._of(parse_yaml(text, origin), origin, None)
+        return cls._of(as_current(parse_yaml(text, origin), Path(str(origin))), origin, None)
 
     @classmethod
     def _of(cls, keys: Any, origin: object, trained: str | None) -> Self:

@@ -107,7 +107,7 @@ class Lab:
         return self._auditor(self.stage.case(prompt, references)).audit(parsed)
 
     def measure(
-        self, policy: "Policy | str | Path", reward: Any = None, *, samples: int = 200, seed: int = 0
+        self, policy: Policy | str | Path, reward: Any = None, *, samples: int = 200, seed: int = 0
     ) -> dict[str, Any]:
         """A trained policy on the lab's prompts: the numbers of a preview, its `kl`, and a text for each prompt."""
         from textgym.agents import load_policy

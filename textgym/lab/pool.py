@@ -39,7 +39,7 @@ class Pool:
         path = self._path()
         try:
             arrays = read_tensors(path)[0]
-        except (OSError, InputError):
+        except OSError, InputError:
             arrays = self._draw()
             with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -25,12 +25,12 @@ _ROWS_AT_ONCE = 500
 class Speaker:
     """Actions include the one that ends the episode."""
 
-    def __init__(self, policy: Policy, stage: "Stage") -> None:
+    def __init__(self, policy: Policy, stage: Stage) -> None:
         check_fit(policy, stage.begin(stage.cases[0])[0])
         policy.follow(stage.config.rules())
         self.policy, self._stage, self._stepper = policy, stage, policy.stepper()
 
-    def sample(self, case: "Case", count: int, seed: int) -> Ragged:
+    def sample(self, case: Case, count: int, seed: int) -> Ragged:
         return self._sample(self._stage.begin(case)[1], count, seed)
 
     def sample_each(self, count: int, seeds: list[int]) -> list[Ragged]:
@@ -40,18 +40,18 @@ class Speaker:
             return list(threads.map(self._sample, observations, repeat(count), seeds))
 
     @torch.no_grad()
-    def log_probs(self, case: "Case", actions: Ragged) -> Array:
+    def log_probs(self, case: Case, actions: Ragged) -> Array:
         """Of each whole episode, (N,)."""
         padded = Padded.from_numpy(actions.padded(0), actions.lengths, self.policy.device)
         return self.policy.log_probs(self._prompts(case, len(actions)), padded).double().sum(1).numpy(force=True)
 
-    def fluency(self, case: "Case", actions: Ragged) -> Array:
+    def fluency(self, case: Case, actions: Ragged) -> Array:
         """The mean log-probability of each episode's actions."""
         per_action: Array = self.log_probs(case, actions) / actions.lengths
         return per_action
 
     @torch.inference_mode()
-    def likeliest(self, case: "Case", actions: Array, count: int) -> tuple[Array, Array]:
+    def likeliest(self, case: Case, actions: Array, count: int) -> tuple[Array, Array]:
         """The likeliest actions after these, and their probabilities."""
         state = self._stepper.begin(self._prompts(case, 1))
         for action in torch.tensor(actions, dtype=torch.long, device=self.policy.device):
@@ -64,7 +64,7 @@ class Speaker:
         sizes = np.diff([*range(0, count, _ROWS_AT_ONCE), count]).tolist()
         return Ragged.join([complete(self._repeated(observation, rows)).ragged() for rows in sizes])
 
-    def _prompts(self, case: "Case", rows: int) -> Prompts:
+    def _prompts(self, case: Case, rows: int) -> Prompts:
         return self._repeated(self._stage.begin(case)[1], rows)
 
     def _repeated(self, observation: Observation, rows: int) -> Prompts:

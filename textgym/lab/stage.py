@@ -51,7 +51,7 @@ class Stage:
         self._stand_in = lru_cache(maxsize=2 * prompts + 64)(self._draw_stand_in)
 
     @cached_property
-    def prior(self) -> "Speaker":
+    def prior(self) -> Speaker:
         """Loaded on first use, as it needs torch."""
         from textgym.agents import load_policy
         from textgym.lab.speaker import Speaker

@@ -10,15 +10,13 @@ from textgym.errors import InputError
 from textgym.rewards.scoring import score
 from textgym.text.lexicon import Lexicon
 from textgym.text.ragged import Ragged
-from textgym.text.rules import SENTENCE_STOPS
-from textgym.text.sentences import cut_after
+from textgym.text.sentences import roles_of, split_sentences
 
 Sentences = list[Sequence[int]]
 
 
 def sentences_in(words: Array, lexicon: Lexicon) -> Sentences:
-    ids = words.tolist()
-    return cut_after(ids, [lexicon.words[word] in SENTENCE_STOPS for word in ids])
+    return split_sentences(words.tolist(), lexicon.table("roles", roles_of)[words])
 
 
 def aligned(document: Sentences, summary: Sentences) -> list[int]:

@@ -34,15 +34,19 @@ class Batch:
     in_env: bool = True
     texts: Sequence[str] | None = None
     """Each row's completion as it was written, where its words were cut from that."""
+    source: Batch | None = None
+    """The same rows as the env has them, where these words were cut from those."""
 
     def ordinary_texts(self, rows: Array) -> list[str]:
         """The masked rows' completions as people write, whatever the corpus's spelling."""
-        if self.texts is not None:
-            return list(compress(self.texts, rows))
-        return self.examples.lexicon.readable_writer.write(self.words, self.lengths, rows)
+        batch, lexicon = self.source or self, (self.source or self).examples.lexicon
+        if batch.texts is not None and not lexicon.tokenized:
+            return list(compress(batch.texts, rows))
+        return lexicon.writer_of(lexicon.scheme.ordinary).write(batch.words, batch.lengths, rows)
 
     def ordinary_example(self, row: int) -> Example:
-        return self.examples.written_by(self.examples.lexicon.readable_writer, self.example[row])
+        examples = (self.source or self).examples
+        return examples.written_by(examples.lexicon.writer_of(examples.lexicon.scheme.ordinary), self.example[row])
 
     def all_unread(self) -> tuple[Array, Array]:
         """A scorer's `due` and `known` when every row is to be read from its start."""
@@ -71,6 +75,10 @@ class Completion:
         self.ended = bool(batch.endings[row])
         if batch.texts is not None:
             self.text = batch.texts[row]
+        elif source := batch.source:
+            self._written = source.examples.lexicon, source.words[row, : source.lengths[row]].tolist()
+        else:
+            self._written = batch.examples.lexicon, self._ids
 
     @cached_property
     def words(self) -> list[str]:
@@ -79,7 +87,8 @@ class Completion:
 
     @cached_property
     def text(self) -> str:
-        return self._examples.lexicon.writer.write_one(self._ids)
+        lexicon, ids = self._written
+        return lexicon.writer.write_one(ids)
 
     @property
     def prompt(self) -> str:

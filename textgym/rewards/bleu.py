@@ -8,19 +8,18 @@ from pydantic import Field
 
 from textgym.compiled import Array, inlined, kernel
 from textgym.rewards.batch import Batch, Scorer
+from textgym.rewards.metric import Metric
 from textgym.rewards.ngrams import word_matcher
-from textgym.rewards.term import Term
 
 Smoothing = Literal["none", "exp", "floor", "add-k"]
 _SMOOTHINGS = get_args(Smoothing)
 _NONE, _EXP, _FLOOR, _ADD_K = range(len(_SMOOTHINGS))
 
 
-class Bleu(Term):
-    """sacrebleu's sentence BLEU with no tokeniser, from 0 to 1."""
+class Bleu(Metric):
+    """sacrebleu's sentence BLEU, from 0 to 1."""
 
     name: ClassVar[str] = "bleu"
-    needs_references: ClassVar[bool] = True
 
     order: int = Field(4, ge=1, le=16)
     """The longest n-grams."""

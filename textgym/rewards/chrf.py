@@ -8,18 +8,19 @@ from pydantic import Field
 
 from textgym.compiled import Array, kernel
 from textgym.rewards.batch import Batch, Scorer
+from textgym.rewards.metric import Metric
 from textgym.rewards.ngrams import Matcher, ReferenceIndex
 from textgym.rewards.rouge import f_score
-from textgym.rewards.term import Term
 
 _MATCHES_NOTHING = -1
 
 
-class Chrf(Term):
+class Chrf(Metric):
     """sacrebleu's F-score of character n-grams, from 0 to 1, against the best reference."""
 
     name: ClassVar[str] = "chrf"
-    needs_references: ClassVar[bool] = True
+    standard: ClassVar[str] = "characters"
+    has_word_tables: ClassVar[bool] = True
 
     order: int = Field(6, ge=1, le=16)
     """The longest n-grams."""
@@ -30,9 +31,9 @@ class Chrf(Term):
         return _ChrfScorer(batch, self.order, self.beta)
 
 
-def corpus_chrf(batches: Iterable[Batch]) -> float:
-    """From the counts of all the examples, with the default settings."""
-    term, totals = Chrf(), []
+def corpus_chrf(term: Chrf, batches: Iterable[Batch]) -> float:
+    """From the counts of all the examples."""
+    totals = []
     for batch in batches:
         scorer = _ChrfScorer(batch, term.order, term.beta)
         scorer(*batch.all_unread(), np.empty(len(batch.lengths)))

@@ -9,9 +9,9 @@ from textgym.compiled import Array, inlined, kernel
 from textgym.data.examples import Examples
 from textgym.errors import InputError
 from textgym.rewards.batch import END_TOKEN, STOP_WORD, Batch, Scorer
+from textgym.rewards.metric import Metric
 from textgym.rewards.ngrams import Matcher, ReferenceIndex
 from textgym.rewards.repetition import earlier_copies
-from textgym.rewards.term import Term
 from textgym.text.ragged import Ragged
 
 _ORDER, _SIGMA = 4, 6.0
@@ -19,11 +19,11 @@ _END = np.iinfo(np.int32).max  # the end token, as a word
 _ROOT, _RARE = -1, -2  # an n-gram is named by its place among the frequencies' keys
 
 
-class Cider(Term):
+class Cider(Metric):
     """CIDEr-D, from 0 to 10: n-grams weighted by how few training examples have them."""
 
     name: ClassVar[str] = "cider"
-    needs_references: ClassVar[bool] = True
+    standard: ClassVar[str] = "ptb"
     needs_corpus: ClassVar[bool] = True
 
     end_token: bool | None = None

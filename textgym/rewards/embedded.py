@@ -2,24 +2,39 @@
 
 import os
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import BeforeValidator
 
-from textgym.compiled import Array, inlined_sum
+from textgym.compiled import Array, inlined_sum, unsigned
 from textgym.data.files import content_hash
+from textgym.data.hub import HUB_PREFIX, found_from_anywhere, hub_name
 from textgym.data.saved_policies import BUILT_IN, vocabulary_of
-from textgym.data.word_vectors import reference_vectors, stored_vectors, vectors_file
+from textgym.data.word_vectors import model_vectors, reference_vectors, stored_vectors, vectors_file
 from textgym.rewards.batch import Batch
 from textgym.rewards.term import Term
 from textgym.settings import NAMES_A_FILE
+from textgym.text.growing import SHARED
 from textgym.text.vocabulary import UNK
+
+FROM_REFERENCES = "references"
+
+
+class Vectors(NamedTuple):
+    """For each word of a lexicon."""
+
+    rows: Array
+    """float32, as they are stored."""
+    scales: Array
+    """1 over a row's length, or 0 where the word has no vector."""
 
 
 def _found_from_anywhere(source: Any) -> Any:
-    if source == BUILT_IN or not isinstance(source, str | os.PathLike):
+    if source in (BUILT_IN, FROM_REFERENCES) or not isinstance(source, str | os.PathLike):
         return source
+    if name := hub_name(source):
+        return HUB_PREFIX + found_from_anywhere(name)
     return str(vectors_file(os.fspath(source)).resolve())
 
 
@@ -27,36 +42,38 @@ class EmbeddedTerm(Term):
     needs_references: ClassVar[bool] = True
 
     embeddings: Annotated[str | None, BeforeValidator(_found_from_anywhere), NAMES_A_FILE] = None
-    """`wikitext2`, a run folder, or a GloVe or word2vec text file.
+    """`wikitext2`, `references`, `hf:NAME`, a run folder, or a GloVe or word2vec text file.
 
     By default the built-in prior's; with another vocabulary or a `corpus=`, vectors made from the training references.
     """
 
     def details(self) -> dict[str, Any]:
-        if self.embeddings is None:
+        if self.embeddings in (None, FROM_REFERENCES) or hub_name(self.embeddings):
             return super().details()
-        path = vectors_file(self.embeddings)
+        path = vectors_file(str(self.embeddings))
         return super().details() | {"embeddings": f"{path.name}:{content_hash(path)[:8]}"}
 
-    def unit_vectors(self, batch: Batch) -> Array:
-        """A row for each word of the lexicon: of length 1, or zeros where the word has no vector."""
-        lexicon = batch.examples.lexicon
-        if self.embeddings is None and _has_own_words(batch):
+    def vectors(self, batch: Batch) -> Vectors:
+        lexicon, source = batch.examples.lexicon, self.embeddings
+        if source == FROM_REFERENCES or (source is None and _has_own_words(batch)):
             training = batch.training()
-            key, vectors_of = "references", training.derived("vectors", lambda: reference_vectors(training))
+            key, vectors_of = FROM_REFERENCES, training.derived("vectors", lambda: reference_vectors(training))
+        elif name := hub_name(source):
+            key, vectors_of = name, model_vectors(name)
         else:
-            path = vectors_file(self.embeddings or BUILT_IN)
+            path = vectors_file(source or BUILT_IN)
             key, vectors_of = content_hash(path), stored_vectors(path)
 
-        def normalised(words: Sequence[str]) -> Array:
-            vectors = vectors_of(words)
-            if batch.in_env:
-                vectors[[word == UNK for word in words]] = 0
-            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
-            np.divide(vectors, lengths, out=vectors, where=lengths > 0, casting="same_kind")
-            return vectors
+        def scales_of(words: Sequence[str]) -> Array:
+            new = rows[len(rows) - len(words) :]
+            lengths = np.sqrt(np.einsum("ij,ij->i", new, new, dtype=np.float64))
+            lengths[[batch.in_env and word == UNK for word in words]] = 0
+            scales: Array = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+            return scales
 
-        return lexicon.table(("vectors", key), normalised)
+        with SHARED:
+            rows = lexicon.table(("vectors", key), vectors_of)
+            return Vectors(rows, lexicon.table(("scales", key), scales_of))
 
 
 def _has_own_words(batch: Batch) -> bool:
@@ -66,11 +83,11 @@ def _has_own_words(batch: Batch) -> bool:
 
 
 @inlined_sum
-def similarity(vectors: Array, word: int, other: int) -> float:
-    """The cosine; 1 for a word and itself, even if it has no vector."""
+def cosine(vectors: Array, scales: Array, word: int, other: int) -> float:
+    """1 for a word and itself, even if it has no vector."""
     if word == other:
         return 1.0
-    total = np.float32(0)
-    for axis in range(vectors.shape[1]):
-        total += vectors[word, axis] * vectors[other, axis]
-    return float(total)
+    first, second, total = unsigned(word), unsigned(other), 0.0
+    for axis in range(unsigned(vectors.shape[1])):
+        total += np.float64(vectors[first, axis]) * np.float64(vectors[second, axis])
+    return float(total * scales[first] * scales[second])

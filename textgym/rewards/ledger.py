@@ -6,9 +6,11 @@ import numpy as np
 
 from textgym.compiled import Array, kernel
 from textgym.errors import InputError
-from textgym.rewards.batch import Batch, Completion
+from textgym.rewards.batch import Batch, Completion, Scorer
 from textgym.rewards.term import Pay, Reward
+from textgym.rewards.views import scorers_of
 
+Call = tuple[Scorer, Array, Array]
 _PAYS = get_args(Pay)
 _FINAL, _DENSE, _SHAPING, _EACH_STEP = range(len(_PAYS))
 
@@ -29,21 +31,16 @@ class Ledger:
 
     def bind(self, batch: Batch) -> None:
         """Score this batch from now on. New scorers read each row again from its start."""
-        scorers = [term.scorer(batch) for term in self.reward]
+        self._each_step, self._at_end = (self._calls(batch, is_final) for is_final in (False, True))
         self._batch = batch
         self.known[:] = 0
-        self._calls = list(zip(scorers, self.known, self._scores, strict=True))
-        is_final = [term.pay == "final" for term in self.reward]
-        self._each_step = [call for call, final in zip(self._calls, is_final, strict=True) if not final]
-        self._at_end = [call for call, final in zip(self._calls, is_final, strict=True) if final]
 
     def pay(self, moved: Array, finished: Array, any_finished: bool) -> Array:
         """Each term's weighted share of this step's reward, then their sum: (K + 1, B)."""
-        for scorer, known, scores in self._each_step:
-            scorer(moved, known, scores)
+        if self._each_step:
+            self._score(self._each_step, moved)
         if any_finished:
-            for scorer, known, scores in self._at_end:
-                scorer(finished, known, scores)
+            self._score(self._at_end, finished)
         shares = np.zeros((len(self._terms) + 1, len(moved)))
         lengths = self._batch.lengths
         if not _pay(self._terms, self._scores, self.previous, self.known, lengths, moved, finished, shares):
@@ -53,14 +50,26 @@ class Ledger:
 
     def weighted_score(self, due: Array) -> Array:
         """The sum of the terms' weighted scores as the rows stand, whenever they are paid: (B,)."""
-        for scorer, known, scores in self._calls:
-            scorer(due, known, scores)
-            np.copyto(known, self._batch.lengths, where=due)
+        self._score(self._each_step + self._at_end, due)
+        np.copyto(self.known, self._batch.lengths, where=due)
         weighted = np.where(due, self._scores * self._terms[:, 1:2], 0)
         if not np.isfinite(weighted).all():
             raise not_finite(self.reward, self._batch, weighted)
         total: Array = weighted.sum(0)
         return total
+
+    def _calls(self, batch: Batch, is_final: bool) -> list[Call]:
+        chosen = {index: term for index, term in enumerate(self.reward) if (term.pay == "final") == is_final}
+        scorers = scorers_of([*chosen.values()], batch) if chosen else []
+        return [(scorer, self.known[index], self._scores[index]) for index, scorer in zip(chosen, scorers, strict=True)]
+
+    def _score(self, calls: list[Call], due: Array) -> None:
+        try:
+            for scorer, known, scores in calls:
+                scorer(due, known, scores)
+        except BaseException:  # some have read more than others
+            self.known[:] = 0
+            raise
 
 
 def not_finite(reward: Reward, batch: Batch, values: Array) -> InputError:

@@ -1,6 +1,5 @@
 """Rewards for how long a completion is."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar, Self
 
@@ -12,7 +11,7 @@ from textgym.errors import InputError
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.term import Pay, Term
 from textgym.rewards.word_sums import word_sum_scorer
-from textgym.text.rules import SENTENCE_STOPS
+from textgym.text.sentences import are_stops
 
 _CLOSING_MARKS = frozenset("\"')]”’")
 
@@ -27,7 +26,7 @@ class Short(Term):
 
     def scorer(self, batch: Batch) -> Scorer:
         lexicon, in_pieces = batch.examples.lexicon, batch.texts is not None  # one token may say `."`
-        is_stop = lexicon.table("is_stop", _is_stop, batch.sayable)
+        is_stop = lexicon.table("is_stop", are_stops, batch.sayable)
         follows_stop = lexicon.table(
             ("follows_stop", in_pieces),
             lambda words: np.array([in_pieces and word in _CLOSING_MARKS for word in words], bool),
@@ -44,7 +43,7 @@ class Long(Term):
     pay: Pay = "dense"
 
     def scorer(self, batch: Batch) -> Scorer:
-        return word_sum_scorer(batch, "is_not_stop", lambda words: 1.0 - _is_stop(words))
+        return word_sum_scorer(batch, "is_not_stop", lambda words: 1.0 - are_stops(words))
 
 
 class Length(Term):
@@ -65,10 +64,6 @@ class Length(Term):
 
     def scorer(self, batch: Batch) -> Scorer:
         return partial(_length, batch.lengths, self.min, self.max)
-
-
-def _is_stop(words: Sequence[str]) -> Array:
-    return np.array([word in SENTENCE_STOPS for word in words], bool)
 
 
 @kernel

@@ -13,17 +13,17 @@ import numpy as np
 from textgym.compiled import Array
 from textgym.errors import InputError
 from textgym.rewards.batch import Batch, Scorer
-from textgym.rewards.term import Term
+from textgym.rewards.metric import Metric
+from textgym.text.growing import SHARED
 
 _REMEMBERED = 1 << 18  # words
 _MATCHES_NOTHING = " "  # no word holds a space
 
 
-class Meteor(Term):
+class Meteor(Metric):
     """nltk's METEOR, from 0 to 1: matches by word, stem and WordNet synonym, against the best reference."""
 
     name: ClassVar[str] = "meteor"
-    needs_references: ClassVar[bool] = True
 
     synonyms: bool = True
     """Needs nltk's WordNet."""
@@ -42,7 +42,8 @@ class Meteor(Term):
             for row in np.flatnonzero(due).tolist():
                 first, last = examples.groups[batch.example[row] : batch.example[row] + 2]
                 references = [words_of(examples.references[reference]) for reference in range(first, last)]
-                scores[row] = meteor(references, words_of(batch.words[row, : batch.lengths[row]]))
+                with SHARED:  # nltk's WordNet reads from one open file
+                    scores[row] = meteor(references, words_of(batch.words[row, : batch.lengths[row]]))
 
         return score
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from textgym.compiled import Array, kernel
 from textgym.rewards.batch import Batch, Scorer
-from textgym.rewards.embedded import EmbeddedTerm, similarity
+from textgym.rewards.embedded import EmbeddedTerm, cosine
 from textgym.rewards.term import Pay
 
 
@@ -21,7 +21,7 @@ class NextWord(EmbeddedTerm):
     def scorer(self, batch: Batch) -> Scorer:
         totals = np.empty((len(batch.lengths), batch.examples.most_reference_words()))  # up to each reference word
         references = batch.examples.references.values, *batch.reference_arrays
-        return partial(_next_word, batch.words, batch.lengths, *references, self.unit_vectors(batch), totals)
+        return partial(_next_word, batch.words, batch.lengths, *references, *self.vectors(batch), totals)
 
 
 @kernel
@@ -33,6 +33,7 @@ def _next_word(
     groups: Array,
     offsets: Array,
     vectors: Array,
+    scales: Array,
     totals: Array,
     due: Array,
     known: Array,
@@ -46,6 +47,6 @@ def _next_word(
                 compared = min(lengths[row], offsets[reference + 1] - start)
                 for at in range(known[row], compared):
                     before = totals[row, place + at - 1] if at else 0.0
-                    totals[row, place + at] = before + similarity(vectors, words[row, at], ids[start + at])
+                    totals[row, place + at] = before + cosine(vectors, scales, words[row, at], ids[start + at])
                 best = max(best, totals[row, place + compared - 1] if compared else 0.0)
             scores[row] = best

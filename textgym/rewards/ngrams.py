@@ -12,6 +12,7 @@ import numpy as np
 
 from textgym.compiled import Array, inlined, kernel, signed
 from textgym.rewards.batch import Batch
+from textgym.text.growing import SHARED
 from textgym.text.ragged import Ragged, largest_gap
 
 _PARENT, _SYMBOL, _COUNT, _REFERENCE, _NEXT, _ENTRY = range(6)  # an entry's fields, and its size
@@ -36,7 +37,7 @@ class ReferenceIndex:
     most_references: int
 
     @classmethod
-    def of(cls, references: Ragged, groups: Array, order: int, merged: bool = False) -> "ReferenceIndex":
+    def of(cls, references: Ragged, groups: Array, order: int, merged: bool = False) -> ReferenceIndex:
         starts = np.zeros(len(groups), np.int64)
         starts[-1] = 1
         room = min(_FIRST_ARENA, (_ENTRY + 4) * (order * len(references.values) + len(groups)))
@@ -69,8 +70,9 @@ class Matcher:
 
     def update(self, due: Array, known: Array, weights: Array = _UNWEIGHTED) -> None:
         """With `weights`, (B, T, N), a match counts as its weight times the reference's count, as CIDEr wants."""
-        while not _update(self._index.arena, *self._arguments, weights, due, known):
-            self._index.grow()
+        with SHARED:
+            while not _update(self._index.arena, *self._arguments, weights, due, known):
+                self._index.grow()
 
 
 def word_matcher(batch: Batch, order: int, merged: bool = False) -> Matcher:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -11,48 +10,76 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.errors import InputError, unknown
-from textgym.rewards.bleu import bleu_counts
-from textgym.rewards.chrf import corpus_chrf
-from textgym.rewards.parsing import parse_reward
-from textgym.rewards.scoring import score, term_scores
+from textgym.rewards.bleu import Bleu, bleu_counts
+from textgym.rewards.chrf import Chrf, corpus_chrf
+from textgym.rewards.scoring import term_scores
+from textgym.rewards.term import Reward, term_class
 from textgym.rewards.texts import Texts
+from textgym.text.schemes import without_pieces
+from textgym.text.sentences import sentence_lines
+from textgym.text.tokenizers import LANGUAGES, language_code, sacrebleu_tokenizer
 
 Report = dict[str, float | str]
 Groups = Sequence[Sequence[str]]
 _ROUGES = ("rouge1", "rouge2", "rougeL")
-_SENTENCE_GAP = re.compile(r"(?<=[.!?])\s+")
 
 
 def report(
-    hypotheses: Sequence[str], references: Groups, metrics: Iterable[str] | None = None, *, tokenized: bool = False
+    hypotheses: Sequence[str],
+    references: Groups,
+    metrics: Iterable[str] | None = None,
+    *,
+    tokenized: bool = False,
+    language: str | None = None,
+    lowercase: bool = False,
 ) -> Report:
     """The named families of metrics, by default all. One that cannot be had gives the reason, as `name_missing`.
 
-    sacrebleu tokenises text unless it is `tokenized`, and ROUGE takes lower-cased runs of letters and digits.
-    COCO's metrics and METEOR split on white space, as their tools do.
+    Each cuts the text as its standard tool does; `tokenized`, `language` and `lowercase` are as for `textgym.score`.
     """
-    if not len(hypotheses):
-        raise InputError("There are no hypotheses to report on.")
-    score("rouge1", hypotheses, references)  # refuses what no metric could score
-    groups = [[group] if isinstance(group, str) else group for group in references]
-    results: Report = {}
-    for name in FAMILIES if metrics is None else [metrics] if isinstance(metrics, str) else metrics:
-        if name not in FAMILIES:
-            raise unknown("metric", name, FAMILIES)
-        try:
-            results |= FAMILIES[name](hypotheses, groups, tokenized)
-        except InputError as error:
-            results[f"{name}_missing"] = str(error)
-    return results
+    outputs = Outputs(hypotheses, references, tokenized, language, lowercase)
+    return outputs.report(FAMILIES if metrics is None else [metrics] if isinstance(metrics, str) else metrics)
 
 
-def example_statistics(name: str, hypotheses: Sequence[str], references: Groups, *, tokenized: bool) -> Array:
-    """A row for each example: BLEU's counts, or the example's own score under another metric."""
-    if name == "bleu":
-        return _bleu_counts(hypotheses, references, tokenized)
-    if name in _ROUGES:
-        hypotheses, references = _rewritten(hypotheses, references, _rouge_tokenizer(str))
-    return np.array([[100 * each] for each in score(name, hypotheses, references)])
+class Outputs:
+    """Hypotheses and their references, cut into words once for all the metrics that cut alike."""
+
+    def __init__(
+        self, hypotheses: Sequence[str], references: Groups, tokenized: bool, language: str | None, lowercase: bool
+    ) -> None:
+        if not len(hypotheses):
+            raise InputError("There are no hypotheses to report on.")
+        self.texts = Texts(hypotheses, references, tokenized=tokenized, lowercase=lowercase)
+        self._reading = tokenized, language_code(language), lowercase
+
+    def report(self, families: Iterable[str]) -> Report:
+        self.scores("rouge1")  # refuses what no metric could score
+        results: Report = {}
+        for name in families:
+            if name not in FAMILIES:
+                raise unknown("metric", name, FAMILIES)
+            try:
+                results |= FAMILIES[name](self)
+            except InputError as error:
+                results[f"{name}_missing"] = str(error)
+        return results
+
+    def term(self, name: str, **settings: Any) -> Any:
+        return term_class(name)(**settings).reading(*self._reading)
+
+    def scores(self, name: str, **settings: Any) -> Array:
+        scores: Array = term_scores(Reward([self.term(name, **settings)]), self.texts)[0]
+        return scores
+
+    def bleu_counts(self, term: Bleu) -> Array:
+        counts = np.empty((len(self.texts), 10))
+        for batch in self.texts.batches(term):
+            counts[batch.example] = bleu_counts(batch)
+        return counts
+
+    def example_statistics(self, name: str) -> Array:
+        """A row for each example: BLEU's counts, or the example's own score under another metric."""
+        return self.bleu_counts(self.term(name)) if name == "bleu" else 100 * self.scores(name)[:, None]
 
 
 def corpus_value(rows: Array, counts: Array) -> float:
@@ -65,103 +92,74 @@ def corpus_value(rows: Array, counts: Array) -> float:
     return float(BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, "exp").score)
 
 
-def _rewritten(hypotheses: Sequence[str], references: Groups, rewrite: Callable[[str], str]) -> tuple[Any, Any]:
-    """A reference of which nothing is left matches nothing."""
-    return list(map(rewrite, hypotheses)), [[rewrite(text) or "\0" for text in group] for group in references]
-
-
-def _by_chunk(rewrite: Callable[[str], str]) -> Callable[[str], str]:
-    """For a rewriting that never looks across a space: each distinct chunk is rewritten once."""
-    remembered = functools.cache(rewrite)
-    return lambda text: " ".join(map(remembered, text.split())).strip()
-
-
-def _bleu_counts(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Array:
-    if not tokenized:
-        from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
-
-        by_chunk = _by_chunk(whole := Tokenizer13a())  # it joins a word that is hyphenated across two lines
-        hypotheses, references = _rewritten(
-            hypotheses, references, lambda text: whole(text.rstrip()) if "\n" in text else by_chunk(text)
-        )
-    counts = np.empty((len(hypotheses), 10))
-    for batch in Texts(hypotheses, references).batches():
-        counts[batch.example] = bleu_counts(batch)
-    return counts
-
-
-def _signature(metric: Any, references: Groups) -> str:
-    counts = set(map(len, references))
+def _signature(metric: Any, texts: Texts) -> str:
+    counts = set(texts.counts)
     metric.num_refs = counts.pop() if len(counts) == 1 else -1
     return str(metric.get_signature())
 
 
-def _bleu(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
+def _bleu(outputs: Outputs) -> Report:
     from sacrebleu.metrics.bleu import BLEU
 
-    value = corpus_value(_bleu_counts(hypotheses, references, tokenized), np.ones(len(hypotheses)))
-    return {"bleu": value, "bleu_signature": _signature(BLEU(tokenize="none" if tokenized else None), references)}
+    term, texts = outputs.term("bleu"), outputs.texts
+    metric = BLEU(lowercase=term.lowercase)
+    metric.tokenizer_signature = "+".join(each.name for each, _ in texts.tokenizers(term))
+    if term.language in LANGUAGES:
+        metric.tokenizer_signature = sacrebleu_tokenizer(term.language).signature()
+    value = corpus_value(outputs.bleu_counts(term), np.ones(len(texts)))
+    return {"bleu": value, "bleu_signature": _signature(metric, texts)}
 
 
-def _chrf(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
+def _chrf(outputs: Outputs) -> Report:
     from sacrebleu.metrics.chrf import CHRF
 
-    value = 100 * corpus_chrf(Texts(hypotheses, references).batches())
-    return {"chrf": value, "chrf_signature": _signature(CHRF(), references)}
+    term: Chrf = outputs.term("chrf")
+    value = 100 * corpus_chrf(term, outputs.texts.batches(term))
+    return {"chrf": value, "chrf_signature": _signature(CHRF(lowercase=term.lowercase), outputs.texts)}
 
 
-def _rouge(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
-    from nltk.stem.porter import PorterStemmer
-
-    stem = PorterStemmer().stem
+def _rouge(outputs: Outputs) -> Report:
     results: Report = {}
-    for suffix, spelled in {"": str, "_stemmed": lambda word: stem(word) if len(word) > 3 else word}.items():
-        words = _rouge_tokenizer(spelled)
-        texts = Texts(*_rewritten(hypotheses, references, words))
-        scores = dict(zip(_ROUGES, term_scores(parse_reward(_ROUGES), texts), strict=True))
-        scores["rougeLsum"] = _rouge_lsum(hypotheses, references, words, scores["rougeL"].copy())
+    for suffix, tokenize in {"": "rouge", "_stemmed": "stems"}.items():
+        scores = {name: outputs.scores(name, tokenize=tokenize) for name in _ROUGES}
+        cut = outputs.term("rougeL", tokenize=tokenize).tokenizer().cut_text
+        scores["rougeLsum"] = _rouge_lsum(outputs.texts, cut, scores["rougeL"].copy())
         results |= {name + suffix: _percent(each) for name, each in scores.items()}
     return results
 
 
-def _rouge_tokenizer(spelled: Callable[[str], str]) -> Callable[[str], str]:
-    """rouge-score's own drops every letter outside a to z; this one keeps all scripts."""
-    import regex
-
-    find = regex.compile(r"[\p{L}\p{M}\p{N}]+").findall
-    return _by_chunk(lambda chunk: " ".join(map(spelled, find(chunk.lower()))))
-
-
-def _rouge_lsum(hypotheses: Sequence[str], references: Groups, words: Callable[[str], str], rouge_l: Array) -> Array:
+def _rouge_lsum(texts: Texts, cut: Callable[[str], str], rouge_l: Array) -> Array:
     """It differs from ROUGE-L only where a text has several sentences; those examples are left to rouge-score."""
     from rouge_score.rouge_scorer import RougeScorer
 
-    scorer = RougeScorer(["rougeLsum"], tokenizer=SimpleNamespace(tokenize=lambda text: words(text).split()))
-    for index, (hypothesis, group) in enumerate(zip(hypotheses, references, strict=True)):
-        text, *targets = texts = [_SENTENCE_GAP.sub("\n", each) for each in (hypothesis, *group)]
-        if any("\n" in each for each in texts):
+    whole = without_pieces if texts.tokenized else str
+    scorer = RougeScorer(["rougeLsum"], tokenizer=SimpleNamespace(tokenize=lambda text: cut(whole(text)).split()))
+    for index, (hypothesis, group) in enumerate(zip(texts.hypotheses, texts.examples.groups, strict=True)):
+        text, *targets = lines = [*map(sentence_lines, (hypothesis, *group))]
+        if any("\n" in each for each in lines):
             rouge_l[index] = scorer.score_multi(targets, text)["rougeLsum"].fmeasure
     return rouge_l
 
 
-def _coco(hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
+def _coco(outputs: Outputs) -> Report:
     """pycocoevalcap's BLEU-1 to 4, with its own constants, and its ROUGE-L."""
-    *ngrams, length, reference_length = _bleu_counts(hypotheses, references, tokenized=True).sum(0)
+    term = outputs.term("bleu", tokenize=outputs.term("cider").tokenize or "ptb")
+    *ngrams, length, reference_length = outputs.bleu_counts(term).sum(0)
     precisions = (np.array(ngrams[:4]) + 1e-15) / (np.array(ngrams[4:]) + 1e-9)
     brevity = math.exp(min(0, 1 - (reference_length + 1e-9) / (length + 1e-15)))
     results: Report = {f"coco_bleu{n}": 100 * brevity * float(precisions[:n].prod()) ** (1 / n) for n in range(1, 5)}
-    return results | {"coco_rougeL": _percent(score({"name": "rougeL", "form": "coco"}, hypotheses, references))}
+    return results | {"coco_rougeL": _percent(outputs.scores("rougeL", form="coco"))}
 
 
-def _mean_of(name: str, hypotheses: Sequence[str], references: Groups, tokenized: bool) -> Report:
-    return {name: _percent(score(name, hypotheses, references))}
+def _mean_of(name: str, outputs: Outputs) -> Report:
+    return {name: _percent(outputs.scores(name))}
 
 
-def _percent(scores: Sequence[float] | Array) -> float:
+def _percent(scores: Array) -> float:
     return 100 * float(np.mean(scores))
 
 
-FAMILIES: dict[str, Callable[[Sequence[str], Groups, bool], Report]] = {
+FAMILIES: dict[str, Callable[[Outputs], Report]] = {
     "bleu": _bleu,
     "chrf": _chrf,
     "rouge": _rouge,

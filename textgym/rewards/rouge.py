@@ -1,4 +1,4 @@
-"""ROUGE-1, ROUGE-2 and ROUGE-L (Lin 2004), as rouge-score computes them on white-space tokens."""
+"""ROUGE-1, ROUGE-2 and ROUGE-L (Lin 2004), as rouge-score computes them."""
 
 from functools import partial
 from typing import ClassVar, Literal
@@ -7,18 +7,18 @@ import numpy as np
 
 from textgym.compiled import Array, inlined, kernel, unsigned
 from textgym.rewards.batch import Batch, Scorer
+from textgym.rewards.metric import Metric
 from textgym.rewards.ngrams import word_matcher
-from textgym.rewards.term import Term
 
 _COCO_BETA, _FEW_WORDS = 1.2, 4
 _ONE, _ALL_ONES = unsigned(1), ~unsigned(0)
 
 
-class Rouge1(Term):
+class Rouge1(Metric):
     """The F1 of shared words, against the best reference."""
 
     name: ClassVar[str] = "rouge1"
-    needs_references: ClassVar[bool] = True
+    standard: ClassVar[str] = "rouge"
     order: ClassVar[int] = 1
 
     def scorer(self, batch: Batch) -> Scorer:
@@ -38,14 +38,17 @@ class Rouge2(Rouge1):
     order: ClassVar[int] = 2
 
 
-class RougeL(Term):
+class RougeL(Metric):
     """The F1 of the longest common subsequence, against the best reference."""
 
     name: ClassVar[str] = "rougeL"
-    needs_references: ClassVar[bool] = True
+    standard: ClassVar[str] = "rouge"
 
     form: Literal["f1", "coco"] = "f1"
     """`coco` takes the best precision and the best recall apart, and weighs recall by 1.2."""
+
+    def standard_tokenizer(self) -> str:
+        return "ptb" if self.form == "coco" else self.standard
 
     def scorer(self, batch: Batch) -> Scorer:
         examples, rows = batch.examples, len(batch.lengths)
@@ -115,7 +118,9 @@ def _rouge_l(
                 bits = unmatched[row, kept & 1, block] if kept else _ALL_ONES
                 for at in range(kept, length):
                     word, carry = words[row, at], unsigned(0) if lowest else carries[at]
-                    found = bits & (places[word] if tabled else _places(ids, start, stop - start, word))
+                    found = bits & (
+                        places[word] if tabled and word < len(places) else _places(ids, start, stop - start, word)
+                    )
                     total = bits + found + carry
                     carries[at] = (total < bits) | ((total == bits) & (carry == _ONE))
                     unmatched[row, ~at & 1, block] = bits = total | (bits - found)

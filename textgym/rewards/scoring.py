@@ -22,30 +22,35 @@ def score(
     *,
     prompts: Iterable[str] | None = None,
     corpus: References | None = None,
+    tokenized: bool = False,
+    language: str | None = None,
+    lowercase: bool = False,
 ) -> list[float]:
-    """The weighted sum of the terms' scores for each hypothesis. Texts are split on white space and not changed.
+    """The weighted sum of the terms' scores for each hypothesis. A metric cuts the text as its standard tool does.
 
     `references` holds a text or a list of texts for each hypothesis. `corpus`, in the same form, gives CIDEr
     its frequencies, which otherwise come from `references`, and transport its word vectors.
+    `tokenized`, `language` and `lowercase` are as for an env.
     """
     parsed = _named(reward) if isinstance(reward, str) and not names_code(reward) else parse_reward(reward)
-    scores = term_scores(parsed, Texts(hypotheses, references, prompts, corpus))
+    texts = Texts(hypotheses, references, prompts, corpus, tokenized=tokenized, lowercase=lowercase)
+    scores = term_scores(parsed.reading(tokenized, language, lowercase), texts)
     totals: list[float] = (scores[0] if len(scores) == 1 else scores.sum(0)).tolist()
     return totals
 
 
 def term_scores(reward: Reward, texts: Texts) -> Array:
     """Each term's weighted score of each hypothesis: (K, N)."""
-    if reward.needing_references and texts.first_without_references is not None:
+    if reward.needing_references and 0 in texts.counts:
         raise InputError(
             f"The reward {reward.needing_references!r} needs references, "
-            f"and hypothesis {texts.first_without_references + 1} has none."
+            f"and hypothesis {texts.counts.index(0) + 1} has none."
         )
-    weighted = np.empty((len(reward.terms), len(texts.examples)))
-    for batch in texts.batches():
-        (due, known), scores = batch.all_unread(), np.zeros((len(reward.terms), len(batch.lengths)))
-        for index, term in enumerate(reward.terms):
-            term.scorer(batch)(due, known, scores[index])
+    weighted = np.empty((len(reward.terms), len(texts)))
+    for index, term in enumerate(reward.terms):
+        for batch in texts.batches(term):
+            scores = np.zeros((len(reward.terms), len(batch.lengths)))
+            term.scorer(batch)(*batch.all_unread(), scores[index])
             if not _place(scores, index, term.weight, batch.example, weighted):
                 raise not_finite(reward, batch, scores)
     return weighted

@@ -14,15 +14,13 @@ from textgym.rewards.term import Term
 
 
 class Sentiment(Term):
-    """nltk's VADER compound score, from -1 to 1, of the completion written as ordinary text."""
+    """nltk's VADER compound score, from -1 to 1, of the completion as ordinary text."""
 
     name: ClassVar[str] = "sentiment"
 
     def scorer(self, batch: Batch) -> Scorer:
-        writer = batch.examples.lexicon.readable_writer
-
         def score_texts(due: Array, known: Array, scores: Array) -> None:
-            scores[due] = list(map(_compound, writer.write(batch.words, batch.lengths, due)))
+            scores[due] = list(map(_compound, batch.ordinary_texts(due)))
 
         return score_texts
 

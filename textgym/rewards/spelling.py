@@ -16,7 +16,7 @@ _MARKUP = re.compile(r"<unk>|<eos>|@.@")
 _ALWAYS_VALID = re.compile(
     r"""[.,;:!?'"()\[\]/%$£€&‘’“”–—…-]|\.\.\.|&(quot|apos|amp);"""  # punctuation
     r"|\d+([.,]\d+)*(st|nd|rd|th|s)?"  # numbers
-    r"|('|&apos;)(s|t|d|m|re|ve|ll)|n't"  # clitics
+    r"|(['’]|&apos;)(s|t|d|m|re|ve|ll)|n't"  # clitics
 )
 
 

@@ -6,7 +6,7 @@ import numbers
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -16,9 +16,10 @@ from textgym.errors import InputError, unknown
 from textgym.rewards.batch import Batch, Completion, Scorer
 from textgym.rewards.user_code import failure, name_of
 from textgym.settings import Settings, enrol
+from textgym.text.tokenizers import WORDS, Tokenizer, language_code
 
 Pay = Literal["final", "dense", "shaping", "each_step"]
-TERMS: dict[str, type["Term"]] = {}
+TERMS: dict[str, type[Term]] = {}
 _IN_AGENTS = {  # terms that need torch: each one's module, and what to list without importing that
     "fluency": ("fluency", "The prior's log-probability of the completion and its end token."),
     "classifier": ("judges", "A pretrained classifier's probability of a label."),
@@ -34,7 +35,7 @@ def term_summary(name: str) -> str:
     return _IN_AGENTS[name][1] if name in _IN_AGENTS else (inspect.getdoc(TERMS[name]) or "").partition("\n")[0]
 
 
-def term_class(name: object) -> type["Term"]:
+def term_class(name: object) -> type[Term]:
     if name not in term_names():
         raise unknown("reward", name, term_names())
     if name not in TERMS:
@@ -45,19 +46,19 @@ def term_class(name: object) -> type["Term"]:
 class _Summable:
     """`+`, `-` and scaling, for terms and their sums."""
 
-    def __add__(self, other: Any) -> "Reward":
+    def __add__(self, other: Any) -> Reward:
         return Reward([*_terms_of(self), *_terms_of(other)])
 
-    def __radd__(self, other: Any) -> "Reward":
+    def __radd__(self, other: Any) -> Reward:
         return Reward([*(() if other == 0 else _terms_of(other)), *_terms_of(self)])  # sum() starts from 0
 
-    def __sub__(self, other: Any) -> "Reward":
+    def __sub__(self, other: Any) -> Reward:
         return self + -1 * Reward(_terms_of(other))
 
-    def __neg__(self) -> "Reward":
+    def __neg__(self) -> Reward:
         return -1 * self
 
-    def __mul__(self, factor: float) -> "Reward":
+    def __mul__(self, factor: float) -> Reward:
         if not isinstance(factor, numbers.Real) or not np.isfinite(factor):
             raise InputError(f"A reward can be scaled by a finite number, not by {factor!r:.60}.")
         return Reward(term.model_copy(update={"weight": term.weight * float(factor)}) for term in _terms_of(self))
@@ -76,6 +77,8 @@ class Term(_Summable, Settings):
     needs_references: ClassVar[bool] = False
     needs_corpus: ClassVar[bool] = False
     """Whether its scores depend on statistics of the training references."""
+    has_word_tables: ClassVar[bool] = True
+    """Whether its scorer relies on `batch.sayable`, and so must be made again when a new word is said."""
 
     weight: float = 1.0
     """Multiplies its score."""
@@ -119,11 +122,19 @@ class Term(_Summable, Settings):
 
         return score_each
 
+    def tokenizer(self, unspaced: bool = False) -> Tokenizer:
+        """What cuts text into its words, for references that are `unspaced` or not."""
+        return WORDS
+
+    def reading(self, tokenized: bool, language: str | None, lowercase: bool) -> Self:
+        """With the settings that these facts about the text imply."""
+        return self
+
     @property
     def key(self) -> str:
         return self.label or self.name
 
-    def summed(self) -> "Term":
+    def summed(self) -> Term:
         """A term with the same return that is scored as seldom as can be. Shaping's is 0: it teaches nothing."""
         if self.pay == "each_step":
             return self
@@ -205,6 +216,12 @@ class Reward(_Summable):
     def needing_references(self) -> str | None:
         """The key of the first term that needs references, if any does."""
         return next((term.key for term in self.terms if term.needs_references), None)
+
+    def reading(self, tokenized: bool, language: str | None, lowercase: bool) -> Reward:
+        """For text of which these things are true."""
+        if not (tokenized or language or lowercase):
+            return self
+        return Reward(term.reading(tokenized, language_code(language), lowercase) for term in self.terms)
 
     def to_config(self) -> list[dict[str, Any]]:
         return [term.to_config() for term in self.terms]

@@ -1,27 +1,46 @@
 """Hypotheses and references given as text, arranged as the batches that terms score."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from textgym.compiled import Array, kernel
-from textgym.data.examples import Examples
+from textgym.data.examples import Example, Examples
 from textgym.errors import InputError
 from textgym.limits import MAX_REFERENCES, MAX_WORDS
 from textgym.rewards.batch import END_TOKEN, Batch
-from textgym.text.interning import intern
+from textgym.rewards.term import Term
+from textgym.text.interning import Interned
 from textgym.text.lexicon import Lexicon
 from textgym.text.ragged import Ragged, offsets_of
+from textgym.text.schemes import without_pieces
+from textgym.text.scripts import UNSPACED_CHARACTER, unspaced_excess
+from textgym.text.tokenizers import NO_WORD, Tokenizer, tokenizer
 
 References = Iterable[str | Iterable[str]]
+_LONGEST_UNSPACED_WORD = 4
 _WORDS_AT_ONCE = 1 << 14  # padded words in a batch: its scorers' arrays then stay in the cache
 
 
+class _Given:
+    """Examples as they were written."""
+
+    def __init__(self, prompts: list[str], references: list[str], counts: list[int]) -> None:
+        self._prompts, self._references, self._counts = prompts, references, counts
+
+    def __getitem__(self, index: int) -> Example:
+        return Example(self._prompts[index] if self._prompts else "", self.groups[index])
+
+    @cached_property
+    def groups(self) -> list[list[str]]:
+        return [self._references[start:stop] for start, stop in pairwise(accumulate(self._counts, initial=0))]
+
+
 class Texts:
-    written: list[str] | None = None
-    """The hypotheses as they were written, if they have been cut into words since."""
+    """Each term gets them in its own words."""
 
     def __init__(
         self,
@@ -29,63 +48,107 @@ class Texts:
         references: References | None = None,
         prompts: Iterable[str] | None = None,
         corpus: References | None = None,
+        *,
+        tokenized: bool = False,
+        lowercase: bool = False,
     ) -> None:
-        hypotheses = _as_list("hypotheses", hypotheses)
-        count = len(hypotheses)
-        reference_texts, counts = ([], [0] * count) if references is None else _flat("references", references, count)
-        prompts = [] if prompts is None else _as_list("prompts", prompts, count)
-        corpus_texts: list[str] = []
-        self._corpus_counts: list[int] | None = None
-        if corpus is not None:
-            corpus_texts, self._corpus_counts = _flat("corpus", corpus, None)
+        self.hypotheses, self.tokenized, self.lowercase = _as_list("hypotheses", hypotheses), tokenized, lowercase
+        count = len(self.hypotheses)
+        targets, self.counts = ([], [0] * count) if references is None else _flat("references", references, count)
+        self.prompts = [] if prompts is None else _as_list("prompts", prompts, count)
+        self.corpus, self.corpus_counts = _flat("corpus", () if corpus is None else corpus, None)
+        self._all = self.hypotheses + targets + self.prompts + self.corpus
+        self.examples = _Given(self.prompts, targets, self.counts)
         try:
-            interned = intern(hypotheses + reference_texts + prompts + corpus_texts)
+            joined = "".join(self._all)
         except TypeError:
             raise InputError("Hypotheses, prompts and references must be strings.") from None
-        self._all = texts = interned.texts
-        self._first_of_corpus = len(texts) - len(corpus_texts)
-        groups, offsets, (self._longest, self._sayable, without, empty) = _survey(
-            texts.values, texts.offsets, np.array(counts, np.int64)
-        )
+        if tokenized and "@@" in joined:
+            self._all = [*map(without_pieces, self._all)]
+        self._has_unspaced = not joined.isascii() and bool(UNSPACED_CHARACTER.search(joined))
+        if tokenized and self._has_unspaced and targets and all(map(_is_unsegmented, targets)):
+            raise InputError(
+                "The references have no spaces between their words, so they are not tokenized. Leave that out."
+            )
+        self._joined, self._cuts = joined, dict[Tokenizer, _Cut]()
+
+    def __len__(self) -> int:
+        return len(self.hypotheses)
+
+    def batches(self, term: Term) -> Iterator[Batch]:
+        """In the words that the term compares. A batch's `example` numbers its hypotheses."""
+        for cutting, rows in self.tokenizers(term):
+            if (cut := self._cuts.get(cutting)) is None:
+                cut = self._cuts[cutting] = _Cut(self, cutting.intern(self._all, self._joined))
+            yield from cut.batches(rows, None if cutting.of_metric else self.hypotheses)
+
+    def tokenizers(self, term: Term) -> list[tuple[Tokenizer, Array | None]]:
+        """Each with the hypotheses that it serves, or None for all."""
+        usual = term.tokenizer()
+        if usual.name == "words" and (self.tokenized or self.lowercase):
+            return [(tokenizer("bare" if self.tokenized else "words", None, self.lowercase or usual.lowercase), None)]
+        if not self._has_unspaced or (other := term.tokenizer(unspaced=True)) is usual:
+            return [(usual, None)]
+        unspaced = np.array([unspaced_excess(" ".join(group)) > 0 for group in self.examples.groups])
+        return [(each, rows.nonzero()[0]) for each, rows in ((usual, ~unspaced), (other, unspaced)) if rows.any()]
+
+
+class _Cut:
+    """The texts in one tokeniser's words."""
+
+    def __init__(self, given: Texts, interned: Interned) -> None:
+        count, counts, texts = len(given), np.array(given.counts, np.int64), interned.texts
+        groups, offsets, (self._longest, self._sayable, has_empty) = _survey(texts.values, texts.offsets, counts)
         if self._longest > MAX_WORDS:
             raise InputError(f"A text has {self._longest:,} words, and the limit is {MAX_WORDS:,}.")
-        if empty >= 0:
-            raise InputError(f"A reference of hypothesis {empty + 1} is empty.")
-        self.first_without_references = None if without < 0 else without
-        reference_ids = Ragged(texts.values[texts.offsets[count] :][: offsets[-1]], offsets)
-        if prompts:
-            prompt_ids = texts.slice(self._first_of_corpus - count, self._first_of_corpus)
+        self._all, self._first_of_corpus, self._corpus_counts = (
+            texts,
+            len(texts) - len(given.corpus),
+            given.corpus_counts,
+        )
+        lexicon = Lexicon(interned, given.tokenized)
+        references = Ragged(texts.values[texts.offsets[count] :][: offsets[-1]], offsets)
+        if has_empty:
+            for index, group in enumerate(given.examples.groups):
+                if not all(map(str.strip, group)):
+                    raise InputError(f"A reference of hypothesis {index + 1} is empty.")
+            references = references.never_empty(lexicon.add([NO_WORD])[0])  # such as punctuation alone, for ROUGE
+        if given.prompts:
+            prompts = texts.slice(self._first_of_corpus - count, self._first_of_corpus)
         else:
-            prompt_ids = Ragged(texts.values, np.zeros(count + 1, np.int64))
-        self.examples = Examples(Lexicon(interned), prompt_ids, reference_ids, groups, "this call")
+            prompts = Ragged(texts.values, np.zeros(count + 1, np.int64))
+        self._examples = Examples(lexicon, prompts, references, groups, "this call", given.examples)
 
-    def batches(self) -> Iterator[Batch]:
-        for rows in self._rows():
+    def batches(self, chosen: Array | None, written: list[str] | None) -> Iterator[Batch]:
+        for rows in self._rows(np.arange(len(self._examples)) if chosen is None else chosen):
             words, lengths, endings = _padded(self._all.values, self._all.offsets, rows)
-            texts = self.written and [self.written[row] for row in rows]
-            yield Batch(words, lengths, endings, rows, self.examples, self._sayable, self._training, False, texts)
+            texts = written and [*map(written.__getitem__, rows.tolist())]
+            yield Batch(words, lengths, endings, rows, self._examples, self._sayable, self._training, False, texts)
 
-    def _rows(self) -> Iterator[Array]:
+    def _rows(self, rows: Array) -> Iterator[Array]:
         """In order; or, where some texts are very long, by length, so that padding stays small."""
-        count, at_once = len(self.examples), _WORDS_AT_ONCE // max(self._longest, 1)
-        if at_once >= 128:
-            for start in range(0, count, at_once):
-                yield np.arange(start, min(start + at_once, count))
+        if (at_once := _WORDS_AT_ONCE // max(self._longest, 1)) >= 128:
+            for start in range(0, len(rows), at_once):
+                yield rows[start : start + at_once]
             return
-        lengths = self._all.lengths[:count]
-        rows = np.argsort(-lengths, kind="stable")
+        lengths = self._all.lengths
+        rows = rows[np.argsort(-lengths[rows], kind="stable")]
         while len(rows):
             at_once = max(1, _WORDS_AT_ONCE // max(lengths[rows[0]], 1))
             yield rows[:at_once]
             rows = rows[at_once:]
 
     def _training(self) -> Examples:
-        if (counts := self._corpus_counts) is None:
-            return self.examples
-        texts, examples = self._all.slice(self._first_of_corpus, len(self._all)), self.examples
+        if not (counts := self._corpus_counts):
+            return self._examples
+        texts, examples = self._all.slice(self._first_of_corpus, len(self._all)), self._examples
         return examples.derived(
             "corpus", lambda: Examples(examples.lexicon, examples.prompts, texts, offsets_of(counts), "the corpus")
         )
+
+
+def _is_unsegmented(text: str) -> bool:
+    return len(text.split()) == 1 and unspaced_excess(text) > _LONGEST_UNSPACED_WORD
 
 
 def _as_list(name: str, items: Iterable[Any], count: int | None = None) -> list[Any]:
@@ -112,28 +175,24 @@ def _flat(name: str, groups: References, count: int | None) -> tuple[list[str], 
 
 
 @kernel
-def _survey(ids: Array, offsets: Array, counts: Array) -> tuple[Array, Array, tuple[int, int, int, int]]:
-    """For hypotheses followed by their references: the references' groups and offsets, and four facts.
+def _survey(ids: Array, offsets: Array, counts: Array) -> tuple[Array, Array, tuple[int, int, bool]]:
+    """For hypotheses followed by their references: the references' groups and offsets, and three facts.
 
-    They are the longest text's length, the number of ids that hypotheses use, the first hypothesis with no
-    reference, and the first with an empty one (-1 for none).
+    They are the longest text's length, the number of ids that hypotheses use, and whether a reference has no words.
     """
-    groups, longest, sayable, without, empty = np.zeros(len(counts) + 1, np.int64), 0, 0, -1, -1
+    groups, longest, sayable, has_empty = np.zeros(len(counts) + 1, np.int64), 0, 0, False
     for text in range(len(offsets) - 1):
         longest = max(longest, offsets[text + 1] - offsets[text])
     for at in range(offsets[len(counts)]):
         sayable = max(sayable, ids[at] + 1)
     for example in range(len(counts)):
         groups[example + 1] = groups[example] + counts[example]
-        if without < 0 and counts[example] == 0:
-            without = example
-        for text in range(len(counts) + groups[example], len(counts) + groups[example + 1]):
-            if empty < 0 and offsets[text] == offsets[text + 1]:
-                empty = example
+    for text in range(len(counts), len(counts) + groups[-1]):
+        has_empty |= offsets[text] == offsets[text + 1]
     reference_offsets = np.empty(groups[-1] + 1, np.int64)
     for text in range(len(reference_offsets)):
         reference_offsets[text] = offsets[len(counts) + text] - offsets[len(counts)]
-    return groups, reference_offsets, (longest, sayable, without, empty)
+    return groups, reference_offsets, (longest, sayable, has_empty)
 
 
 @kernel

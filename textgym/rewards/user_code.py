@@ -12,21 +12,20 @@ from types import ModuleType
 from typing import Any
 
 from textgym.data.files import content_hash
+from textgym.data.trust import Untrusted
+from textgym.data.trust import names_code as names_code
 from textgym.errors import InputError, unknown
 from textgym.settings import NameTaken
 
 _FILE_MODULE = "_textgym_file_"
-_PACKAGE = Path(__file__).parents[1]
 IMPORTED: list[str] = []
 """What `import_extensions` has run, which a new process must run too."""
 
 
-def names_code(name: object) -> bool:
-    return isinstance(name, str) and ":" in name
-
-
-def import_name(name: str) -> Any:
+def import_name(name: str | Untrusted) -> Any:
     """What `module:name` or `file.py:name` stands for."""
+    if isinstance(name, Untrusted):
+        raise name.refusal()
     place, _, attribute = name.rpartition(":")
     if "<" in attribute:
         raise InputError(f"The reward {name!r} cannot be loaded by name. Define it with `def` at a file's top level.")
@@ -71,12 +70,20 @@ def name_of(code: Any) -> str:
     return f"{place}:{code.__qualname__}"
 
 
+def code_name(term: object) -> str | None:
+    """That of a term's function or class, unless it is one of textgym's."""
+    name = name_of(getattr(term, "function", None) or type(term))
+    return None if name.startswith("textgym.") else name
+
+
 def failure(error: Exception) -> str:
     """What went wrong in a user's code, and on which of its lines."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
-    place = f" ({own[0].filename}, line {own[0].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{place}"
+    places = (
+        f" ({frame.f_code.co_filename}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith("textgym.")
+    )
+    return f"{type(error).__name__}: {error}{next(places, '')}"
 
 
 def _let_import_from(folder: Path) -> None:

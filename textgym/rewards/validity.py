@@ -1,8 +1,9 @@
 """The reward for saying real words."""
 
 import hashlib
+import unicodedata
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -10,7 +11,8 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from textgym.compiled import Array
-from textgym.data.files import content_hash, read_text
+from textgym.data.files import content_hash
+from textgym.data.word_lists import read_words
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.spelling import REJECTED_FILE, is_english, is_valid
 from textgym.rewards.term import Pay, Term
@@ -20,6 +22,16 @@ from textgym.settings import ExistingFile, check_words
 
 def _file_or_words(value: Any) -> Any:
     return value if value is None or isinstance(value, str | Path) else sorted(check_words(list(value)))
+
+
+def _folded(word: str) -> str:
+    """Editors differ in how they spell accents and apostrophes."""
+    return unicodedata.normalize("NFC", word.casefold()).replace("’", "'")
+
+
+@lru_cache(maxsize=4)
+def _listed(words: Path | tuple[str, ...], version: str) -> frozenset[str]:
+    return frozenset(map(_folded, read_words(words) if isinstance(words, Path) else words))
 
 
 class Validity(Term):
@@ -47,9 +59,8 @@ class Validity(Term):
     def _judge(self) -> Callable[[str], bool]:
         if self.words is None:
             return is_english
-        words = read_text(self.words).replace(",", " ").split() if isinstance(self.words, Path) else self.words
-        listed = {word.casefold() for word in words}
-        return partial(is_valid, in_dictionary=lambda word: word.casefold() in listed)
+        listed = _listed(self.words, self._digest())
+        return partial(is_valid, in_dictionary=lambda word: _folded(word) in listed)
 
     def _digest(self) -> str:
         if isinstance(self.words, tuple):

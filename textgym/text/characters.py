@@ -17,13 +17,13 @@ class CharacterVocabulary(PieceVocabulary):
     spells_spaces = True
 
     def __init__(self, characters: str) -> None:
-        Vocabulary.__init__(self, [SPACE, *characters], readable=True)
+        Vocabulary.__init__(self, [SPACE, *characters], readable=True, scheme="joiners")
         self._characters = characters
         self.texts = [{SPACE: " ", EOS: "", UNK: "\ufffd"}.get(word, word) for word in self.words]
         self._ids_of_text = {text: index for index, text in enumerate(self.texts)}
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "CharacterVocabulary":
+    def of(cls, texts: Iterable[str]) -> CharacterVocabulary:
         """The commonest first."""
         counts = Counter("".join("".join(texts).split()))
         return cls("".join(character for character, _ in counts.most_common()))
@@ -36,4 +36,4 @@ class CharacterVocabulary(PieceVocabulary):
         return ["".join([self.texts[index] for index in row]) for row in rows]
 
     def to_json(self) -> dict[str, Any]:
-        return {"characters": self._characters}
+        return {"characters": self._characters, "scheme": self.scheme}

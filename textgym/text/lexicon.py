@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.text.growing import Growing
+from textgym.text.growing import SHARED, Growing, made_once
 from textgym.text.interning import Interned
 from textgym.text.ragged import Ragged
+from textgym.text.schemes import SCHEMES, within_words
 from textgym.text.vocabulary import Vocabulary
-from textgym.text.writing import Writer
+from textgym.text.writing import Spelling, Writer, spaced
 
 
 class Lexicon:
@@ -19,12 +21,16 @@ class Lexicon:
     A `<unk>` in the data gets an id apart from the `<unk>` that an agent can say, so the two never match.
     """
 
-    def __init__(self, source: Vocabulary | Interned) -> None:
-        self._source = source
+    def __init__(self, source: Vocabulary | Interned, tokenized: bool = False) -> None:
+        self._source, self.tokenized = source, tokenized
         self.vocab = source if isinstance(source, Vocabulary) else None
-        self._tables: dict[Hashable, Growing] = {}
+        self.scheme = SCHEMES["moses" if self.vocab is None else self.vocab.scheme]
         self.unk_id = -1 if self.vocab is None else self.vocab.unk_id
         """The word that matches nothing, or -1 where texts are scored just as they are."""
+        self.invented = 0
+        """How many entries the results of `derived` hold for what agents have said."""
+        self._tables: dict[Hashable, Growing] = {}
+        self._derived: dict[Hashable, Any] = {}
 
     @cached_property
     def words(self) -> list[str]:
@@ -33,16 +39,24 @@ class Lexicon:
     @cached_property
     def writer(self) -> Writer:
         """Writes ids as the vocabulary decodes them."""
-        return self.readable_writer if self.vocab is not None and self.vocab.readable else self._spaced_writer
+        return self.writer_of(spaced if self.vocab is None else self.vocab.spelling)
 
-    @cached_property
-    def _spaced_writer(self) -> Writer:
-        return Writer(self.words, readable=False)
+    @property
+    def scored_spelling(self) -> Spelling:
+        """That of the text which metrics are given: ordinary, unless the data is tokenised."""
+        if self.tokenized:
+            return self.scheme.as_words
+        return self.scheme.ordinary if self.vocab and self.vocab.readable else within_words(self.scheme.ordinary)
 
-    @cached_property
-    def readable_writer(self) -> Writer:
-        """Writes ids as ordinary text, whatever the corpus's spelling."""
-        return Writer(self.words, readable=True)
+    def writer_of(self, spelling: Spelling) -> Writer:
+        return self.derived(spelling, lambda: Writer(self.words, spelling))
+
+    def derived[Derived](self, key: Hashable, make: Callable[[], Derived]) -> Derived:
+        """Something that follows the words as they grow, made once."""
+        return made_once(self._derived, key, make)
+
+    def has_derived(self, key: Hashable) -> bool:
+        return key in self._derived
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -52,28 +66,30 @@ class Lexicon:
     def add(self, words: Iterable[str]) -> Array:
         """The ids of these words, giving new ones to words not met before."""
         ids = []
-        for word in words:
-            if word not in self._ids:
-                self._ids[word] = len(self.words)
-                self.words.append(word)
-            ids.append(self._ids[word])
+        with SHARED:
+            for word in words:
+                if word not in self._ids:
+                    self._ids[word] = len(self.words)
+                    self.words.append(word)
+                ids.append(self._ids[word])
         return np.array(ids, np.int32)
 
     def spellings(self) -> Ragged:
         """Each word's code points."""
-        return self._spaced_writer.spellings()
+        return self.writer_of(spaced).spellings()
 
     def table(self, key: Hashable, describe: Callable[[Sequence[str]], Array], size: int | None = None) -> Array:
         """A row for each word, or for the first `size` at least. Under one key, `describe` sees each word once."""
-        if (table := self._tables.get(key)) is None:
-            table = self._tables[key] = Growing(describe(self.words[:size]))
-        elif new_words := self.words[len(table.rows) : size]:
-            table.extend(describe(new_words))
-        return table.rows
+        with SHARED:
+            if (table := self._tables.get(key)) is None:
+                table = self._tables[key] = Growing(describe(self.words[:size]))
+            elif new_words := self.words[len(table.rows) : size]:
+                table.extend(describe(new_words))
+            return table.rows
 
-    def first(self, count: int) -> "Lexicon":
+    def first(self, count: int) -> Lexicon:
         """Another lexicon, with only this many of the words."""
-        shorter = Lexicon(self._source)
+        shorter = Lexicon(self._source, self.tokenized)
         shorter.words = self.words[:count]
         shorter._tables = {key: Growing(table.rows[:count].copy()) for key, table in self._tables.items()}
         return shorter

@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from textgym.errors import InputError
@@ -16,12 +16,19 @@ class PieceVocabulary(Vocabulary, ABC):
     """Whether a space is said like other text, as in GPT-2, or is implied, as in T5."""
     texts: list[str]
     """What each action says."""
+    suppressed_ids: Sequence[int] = ()
+    """Actions that the model never says."""
 
     @abstractmethod
     def encode_all(self, texts: Sequence[str]) -> Ragged: ...
 
     @abstractmethod
     def decode_all(self, rows: list[list[int]]) -> list[str]: ...
+
+    @property
+    def conventions(self) -> Hashable:
+        """What may differ between equal vocabularies, and changes an env's targets or masks."""
+        return None
 
     def __repr__(self) -> str:
         return f"Vocabulary({len(self):,} tokens, {self.digest})"
@@ -44,7 +51,7 @@ class PieceVocabulary(Vocabulary, ABC):
         return self.decode_all([said])[0]
 
     def continued(self, prompt: str, text: str) -> str:
-        return prompt + text if self.spells_spaces else super().continued(prompt, text)
+        return prompt + text if self.spells_spaces else " ".join([*prompt.split(), text])
 
     def ids_saying(self, words: Iterable[str]) -> list[int]:
         """A word with or without a space before; a mark also among other marks, as in `.")`."""

@@ -40,12 +40,12 @@ class Ragged:
     offsets: Array  # int64, one longer than the number of sequences
 
     @classmethod
-    def of(cls, sequences: Sequence[Sequence[int]]) -> "Ragged":
+    def of(cls, sequences: Sequence[Sequence[int]]) -> Ragged:
         values = np.fromiter(chain.from_iterable(sequences), np.int32)
         return cls(values, offsets_of([len(sequence) for sequence in sequences]))
 
     @classmethod
-    def join(cls, parts: Sequence["Ragged"]) -> "Ragged":
+    def join(cls, parts: Sequence[Ragged]) -> Ragged:
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
 
@@ -60,26 +60,34 @@ class Ragged:
         lengths: Array = self.offsets[1:] - self.offsets[:-1]
         return lengths
 
-    def slice(self, start: int, stop: int) -> "Ragged":
+    def slice(self, start: int, stop: int) -> Ragged:
         """Sequences `start` up to `stop`, without copying their values."""
         offsets = self.offsets[start : stop + 1]
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
-    def take(self, indices: Array) -> "Ragged":
+    def take(self, indices: Array) -> Ragged:
         """The chosen sequences, in the order given."""
         if indices.min(initial=0) < 0:
             raise IndexError("Sequences are numbered from 0.")
         offsets = offsets_of(self.offsets[indices + 1] - self.offsets[indices])
         return Ragged(_gathered(self.values, self.offsets[indices], offsets), offsets)
 
-    def mapped(self, table: Array) -> "Ragged":
+    def mapped(self, table: Array) -> Ragged:
         """Each value replaced by its entry in the table."""
         return Ragged(table[self.values], self.offsets)
 
-    def expanded(self, table: "Ragged") -> "Ragged":
+    def expanded(self, table: Ragged) -> Ragged:
         """Each value replaced by its whole sequence in the table."""
         pieces = table.take(self.values)
         return Ragged(pieces.values, pieces.offsets[self.offsets])
+
+    def emptied(self) -> Ragged:
+        return Ragged(self.values[:0], np.zeros_like(self.offsets))
+
+    def never_empty(self, filler: int) -> Ragged:
+        """With this value as each sequence that has none."""
+        lengths = self.lengths
+        return Ragged(np.insert(self.values, self.offsets[:-1][lengths == 0], filler), offsets_of(lengths.clip(1)))
 
     def padded(self, fill: int) -> Array:
         """One row for each sequence, as wide as the longest."""

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings, Words
 
-SENTENCE_STOPS = (".", "!", "?")
+SENTENCE_STOPS = (".", "!", "?", "。", "！", "？", "।", "؟", "۔")
 
 
 class PromptWindow(Settings):

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import operator
-import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,12 +12,39 @@ import numpy as np
 from textgym.compiled import Array
 from textgym.errors import InputError
 from textgym.limits import MAX_VOCABULARY
-from textgym.text.tokenizing import split_chunk
-from textgym.text.writing import Writer
+from textgym.text import joiners, moses
+from textgym.text.schemes import SCHEMES, SchemeName
+from textgym.text.scripts import UNSPACED_CHARACTER
+from textgym.text.writing import JOINS_LEFT, JOINS_RIGHT, Spelling, Writer, spaced
 
 EOS, UNK = "<eos>", "<unk>"
-_INNER_MARK = re.compile(r"(?<=\w)(-)(?=\w)|(?<=\d)([,.])(?=\d)")
-_MOSES_ESCAPES = str.maketrans({"&": "&amp;", "'": "&apos;", '"': "&quot;", "<": "&lt;", ">": "&gt;"})
+
+
+NO_MATCH = "ǂǂǂǂǂ"
+"""A generated `<unk>` in a text that is scored: letters that no reference has."""
+
+
+@functools.cache
+def with_no_match(spelling: Spelling) -> Spelling:
+    return lambda word: (NO_MATCH, 0) if word == UNK else spelling(word)
+
+
+class _NearestIds(dict[str, int]):
+    """A word that is absent has the id of its first other spelling, such as one with a joiner."""
+
+    @functools.cached_property
+    def _nearest(self) -> dict[str, int]:
+        return {joiners.loosely(word): index for word, index in reversed(self.items())}
+
+    def __missing__(self, word: str) -> int:
+        return self._nearest[joiners.loosely(word)]
+
+    def __contains__(self, word: Any) -> bool:
+        return self.get(word) is not None
+
+    def get(self, word: str, default: Any = None) -> Any:
+        index = super().get(word)
+        return self._nearest.get(joiners.loosely(word), default) if index is None else index
 
 
 class Vocabulary:
@@ -26,9 +53,14 @@ class Vocabulary:
     `readable` makes `decode` write ordinary text; otherwise it keeps the corpus's spelling, a space between
     all words. `lowercase` makes `encode` ignore case. The last `copy_slots` words stand for a prompt's first,
     second and later unknown words. `source` holds the prompts' words, where they are not the same as these.
+    `scheme` says how text is cut: `joiners` loses nothing, `spaces` cuts at white space, `moses` by Moses' rules.
     """
 
     actions_are_words = True
+    scheme: SchemeName = "joiners"
+    """Where actions are not words, that by which their text is cut into words."""
+    other_end_ids: Sequence[int] = ()
+    """Actions that end a completion as `eos_id` does."""
 
     def __init__(
         self,
@@ -37,8 +69,9 @@ class Vocabulary:
         readable: bool = False,
         lowercase: bool = False,
         copy_slots: int = 0,
-        source: "Vocabulary | None" = None,
+        source: Vocabulary | None = None,
         slot_name: str = "copy",
+        scheme: SchemeName = "moses",
     ) -> None:
         self.words = list(words)
         if len(self.words) > MAX_VOCABULARY:
@@ -47,26 +80,35 @@ class Vocabulary:
         self.first_copy_id = len(self.words)
         self.words += [f"<{slot_name}:{slot}>" for slot in range(copy_slots)]
         self.readable, self.lowercase, self.copy_slots, self.source = readable, lowercase, copy_slots, source
-        self.ids = dict(zip(self.words, range(len(self.words)), strict=True))
+        self.scheme, numbered = scheme, zip(self.words, range(len(self.words)), strict=True)
+        self.ids = _NearestIds(numbered) if scheme == "joiners" else dict(numbered)
         if len(self.ids) < len(self.words) or " ".join(self.words).split() != self.words:
             raise InputError("A vocabulary's words must be distinct, not empty, and hold no white space.")
         self.eos_id, self.unk_id, self.pad_id = self.ids[EOS], self.ids[UNK], len(self.words)
-        self._writer = Writer(self.words, readable)
+        self.spelling: Spelling = SCHEMES[scheme].ordinary if readable else spaced
+        self._writer = Writer(self.words, self.spelling)
 
     @property
-    def for_prompts(self) -> "Vocabulary":
+    def for_prompts(self) -> Vocabulary:
         """The vocabulary that prompts are shown in."""
         return self.source or self
 
     @classmethod
     def by_frequency(
         cls, words: Sequence[str], counts: Array, *, min_count: int, size: int | None, **keywords: Any
-    ) -> "Vocabulary":
-        """The most frequent words first. `<unk>` ranks by the words that it stands for."""
+    ) -> Vocabulary:
+        """The most frequent words first. `<unk>` ranks by the words that it stands for.
+
+        A word's spellings with and without joiners count together towards `min_count`.
+        """
         frequency = {word: count for word, count in zip(words, counts.tolist(), strict=True) if count}
         special = {word: frequency.pop(word, 0) for word in (EOS, UNK)}
         ranked = sorted(frequency, key=frequency.__getitem__, reverse=True)
-        kept = {word: frequency[word] for word in ranked[: size and size - 2] if frequency[word] >= min_count}
+        together: Counter[str] = Counter()
+        for word, count in frequency.items():
+            together[word.strip(joiners.JOINER)] += count
+        common = [word for word in ranked if together[word.strip(joiners.JOINER)] >= min_count]
+        kept = {word: frequency[word] for word in common[: size and size - 2]}
         special[UNK] += sum(frequency.values()) - sum(kept.values())
         kept |= special
         return cls(sorted(kept, key=kept.__getitem__, reverse=True), **keywords)
@@ -86,7 +128,13 @@ class Vocabulary:
     def __repr__(self) -> str:
         return f"Vocabulary({len(self):,} words, {self.digest})"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Vocabulary":
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Stable-Baselines3 pickles a prior into its saved models, and those of format 1 name no scheme."""
+        vars(self).update(state)
+        if type(self) is Vocabulary and "scheme" not in state:
+            vars(self).update(vars(Vocabulary.from_json(self.to_json() | {"scheme": "moses"})))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Vocabulary:
         return self
 
     @functools.cached_property
@@ -108,19 +156,41 @@ class Vocabulary:
             return self._writer.write_one(said)
         slots = dict(enumerate(copied, self.first_copy_id))
         words = [self.words[index] if index < self.first_copy_id else slots.get(index, UNK) for index in said]
-        return Writer(words, self.readable).write_one(range(len(words)))
+        return Writer(words, self.spelling).write_one(range(len(words)))
 
     def continued(self, prompt: str, text: str) -> str:
         """A prompt and its completion as one text."""
-        return " ".join([*prompt.split(), text])
+        chunks = prompt.split()
+        if self.scheme == "joiners" and chunks and text.strip() and self._usually_touch(chunks[-1], text):
+            return " ".join(chunks) + text
+        return " ".join([*chunks, text])
+
+    def _usually_touch(self, before: str, after: str) -> bool:
+        meeting = self.tokenize(before)[-1], self.tokenize(after)[0]
+        last, first = (self.words[(self.ids_saying([word]) or [self.unk_id])[0]] for word in meeting)
+        joins = self.spelling(last)[1] & JOINS_RIGHT or self.spelling(first)[1] & JOINS_LEFT
+        return bool(joins) or all(map(UNSPACED_CHARACTER.search, meeting))
+
+    def bare(self, word: str) -> str:
+        """Without any joiners."""
+        return joiners.spelling(word)[0] if self.scheme == "joiners" and self.actions_are_words else word
 
     def ids_saying(self, words: Iterable[str]) -> list[int]:
         """The actions that say any of these words."""
-        return [self.ids[word] for word in words if word in self.ids]
+        if self.scheme != "joiners":
+            return [self.ids[word] for word in words if word in self.ids]
+        return [index for word in words for index in self._spellings.get(joiners.loosely(word), ())]
+
+    @functools.cached_property
+    def _spellings(self) -> dict[str, list[int]]:
+        spellings: dict[str, list[int]] = {}
+        for index, word in enumerate(self.words):
+            spellings.setdefault(joiners.loosely(word), []).append(index)
+        return spellings
 
     def endings(self, stop_words: Iterable[str]) -> list[int]:
         """The actions that end an episode, the end token last."""
-        return [*self.ids_saying(stop_words), self.eos_id]
+        return [*self.ids_saying(stop_words), *self.other_end_ids, self.eos_id]
 
     def show(self, words: Sequence[str]) -> tuple[list[int], list[str]]:
         """A prompt's ids as an env shows them, and the unknown words that took copy slots."""
@@ -132,44 +202,43 @@ class Vocabulary:
         """The words of a text, spelled as this vocabulary would spell them."""
         if not isinstance(text, str):
             raise InputError(f"Expected text, not {text!r:.80}.")
-        return [word for chunk in text.split() for word in self.split_chunk(chunk)]
+        if self.scheme == "spaces":
+            return (text.lower() if self.lowercase else text).split()
+        words = [word for chunk in text.split() for word in self.split_chunk(chunk)]
+        if self.scheme == "joiners" and "<" in text:  # the special words, unless the data had them as text
+            return [bare if (bare := self.bare(word)) in (EOS, UNK) and word not in self else word for word in words]
+        return words
 
     def ids_of(self, words: Iterable[str]) -> Array:
         return np.array([self.ids.get(word, self.unk_id) for word in words], np.int32)
 
     def split_chunk(self, chunk: str) -> list[str]:
-        """The words in one run of characters between spaces."""
+        """The words in a run of raw text between spaces."""
         cased = str.lower if self.lowercase else str
+        if self.scheme == "joiners":
+            return [*map(cased, joiners.with_joiners(chunk))]
         if cased(chunk) in self.ids:
             return [cased(chunk)]
-        return [piece for word in split_chunk(chunk) for piece in self._respelled(cased(word))]
+        return [piece for word in moses.split_chunk(chunk) for piece in moses.respelled(cased(word), self.ids)]
 
     def _check_id(self, index: int) -> None:
         if not 0 <= index < len(self):
             raise InputError(f"Id {index} is outside the vocabulary, whose ids are 0 to {len(self) - 1}.")
 
-    def _respelled(self, word: str) -> list[str]:
-        """A word in the conventions that this vocabulary follows: `&apos;s`, or `well @-@ known`."""
-        if word in self.ids:
-            return [word]
-        if (escaped := word.translate(_MOSES_ESCAPES)) in self.ids:
-            return [escaped]
-        if "@-@" in self.ids:
-            return _INNER_MARK.sub(lambda mark: f" @{mark[0]}@ ", word).split()
-        return [word]
-
     def to_json(self) -> dict[str, Any]:
         plain = {"words": self.words[: self.first_copy_id], "readable": self.readable, "lowercase": self.lowercase}
-        return plain | {"copy_slots": self.copy_slots, "source": self.source and self.source.to_json()}
+        source = self.source and self.source.to_json()
+        return plain | {"copy_slots": self.copy_slots, "source": source, "scheme": self.scheme}
 
     @classmethod
-    def from_json(cls, plain: dict[str, Any]) -> "Vocabulary":
+    def from_json(cls, plain: dict[str, Any]) -> Vocabulary:
         from textgym.text import characters, sentences, tokens
 
-        if "tokenizer" in plain:
-            return tokens.TokenVocabulary(**plain)
-        if "characters" in plain:
-            return characters.CharacterVocabulary(**plain)
+        if "tokenizer" in plain or "characters" in plain:
+            kind: Any = tokens.TokenVocabulary if "tokenizer" in plain else characters.CharacterVocabulary
+            vocab: Vocabulary = kind(**{key: value for key, value in plain.items() if key != "scheme"})
+            vocab.scheme = plain.get("scheme", "moses")
+            return vocab
         if "sentences" in plain:
             return sentences.SentenceVocabulary(plain["sentences"], cls.from_json(plain["source"]))
         source = plain.get("source")

@@ -1,47 +1,34 @@
-"""Write rows of word ids as text: spaced as tokens, or as people write."""
+"""Write rows of word ids as text."""
 
-import html
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from textgym.compiled import Array, kernel
-from textgym.text.growing import Growing
+from textgym.text.growing import SHARED, Growing
 from textgym.text.interning import code_points, text_of
 from textgym.text.ragged import Ragged, offsets_of
 
-_JOINS_LEFT, _JOINS_RIGHT, _QUOTE = 1, 2, 4
+Spelling = Callable[[str], tuple[str, int]]
+"""From a word to its text, and the sum of the flags below."""
+JOINS_LEFT, JOINS_RIGHT, QUOTE = 1, 2, 4  # a quote opens and closes by turns
 _SPACE, _NEWLINE = ord(" "), ord("\n")
-_CLOSING = re.compile(r"[.!?]+|[,;:%)\]}”’»…。，、！？]|'[^\W\d]+|n't")
-_OPENING = re.compile(r"[(\[{“‘„«¿¡$£#]")
-_MOSES_ESCAPE = re.compile(r"&(amp|apos|quot|lt|gt|#91|#93|#124);")
 
 
-def _as_written(word: str) -> tuple[str, int]:
-    """A token's ordinary spelling, and which neighbours it touches."""
-    if word.isalnum():
-        return word, 0
-    if word in ("@-@", "@,@", "@.@"):
-        return word[1], _JOINS_LEFT | _JOINS_RIGHT
-    word = _MOSES_ESCAPE.sub(lambda escape: html.unescape(escape[0]), word)
-    if word == "/":
-        return word, _JOINS_LEFT | _JOINS_RIGHT
-    if word == '"':
-        return word, _QUOTE
-    return word, _JOINS_LEFT if _CLOSING.fullmatch(word) else _JOINS_RIGHT if _OPENING.fullmatch(word) else 0
+def spaced(word: str) -> tuple[str, int]:
+    """The spelling that leaves words as they are, with a space between all."""
+    return word, 0
 
 
 def _spell(words: Sequence[str]) -> Ragged:
-    """Each word's code points."""
     return Ragged(code_points("".join(words)).copy(), offsets_of(list(map(len, words))))
 
 
 class Writer:
-    """Writes the ids of a growing list of words. `readable` undoes tokenising; else spaces part all words."""
+    """Writes the ids of a growing list of words."""
 
-    def __init__(self, words: Sequence[str], readable: bool) -> None:
-        self._words, self._readable = words, readable
+    def __init__(self, words: Sequence[str], spelling: Spelling) -> None:
+        self._words, self._spelling, self._learned = words, spelling, 0
         self._spellings = none = _spell([])
         self._codes, self._offsets, self._joins = map(Growing, (none.values, none.offsets, np.zeros(0, np.uint8)))
 
@@ -55,20 +42,27 @@ class Writer:
         row = np.array([ids], np.int32)
         return self.write(row, np.array([len(ids)], np.int32), np.ones(1, bool))[0]
 
+    def write_all(self, texts: Ragged) -> list[str]:
+        return [self.write_one(texts[index]) for index in range(len(texts))]
+
     def spellings(self) -> Ragged:
-        if (learned := len(self._joins.rows)) < len(self._words):
-            self._learn(self._words[learned:])
+        """Each word's code points."""
+        if self._learned < len(self._words):
+            with SHARED:
+                if new := self._words[self._learned :]:
+                    self._learn(new)
         return self._spellings
 
     def _learn(self, words: Sequence[str]) -> None:
         joins = np.zeros(len(words), np.uint8)
-        if self._readable:
-            words, joins[:] = zip(*map(_as_written, words), strict=True)
+        if self._spelling is not spaced:
+            words, joins[:] = zip(*map(self._spelling, words), strict=True)
         spelled = _spell(words)
         self._offsets.extend(spelled.offsets[1:] + len(self._codes.rows))
         self._codes.extend(spelled.values)
         self._joins.extend(joins)
         self._spellings = Ragged(self._codes.rows, self._offsets.rows)
+        self._learned += len(words)
 
 
 @kernel
@@ -86,15 +80,15 @@ def _write(ids: Array, lengths: Array, chosen: Array, codes: Array, offsets: Arr
         touching, quoted = True, False
         for word in ids[row, : lengths[row]]:
             join = joins[word]
-            if join == _QUOTE:
-                join, quoted = _JOINS_LEFT if quoted else _JOINS_RIGHT, not quoted
-            if not touching and not join & _JOINS_LEFT:
+            if join == QUOTE:
+                join, quoted = JOINS_LEFT if quoted else JOINS_RIGHT, not quoted
+            if not touching and not join & JOINS_LEFT:
                 text[at] = _SPACE
                 at += 1
             for place in range(offsets[word], offsets[word + 1]):
                 text[at] = codes[place]
                 at += 1
-            touching = (join & _JOINS_RIGHT) != 0
+            touching = (join & JOINS_RIGHT) != 0
         text[at] = _NEWLINE
         at += 1
     return text[:at]

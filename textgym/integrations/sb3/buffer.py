@@ -34,7 +34,7 @@ class EpisodeBuffer(DictRolloutBuffer):
             self.kl = float(log_ratios.sum() / max(self.episode_starts.sum(), 1))
         super().compute_returns_and_advantage(last_values, dones)
 
-    def get(self, batch_size: int | None = None) -> Generator[DictRolloutBufferSamples, None, None]:  # type: ignore[override]
+    def get(self, batch_size: int | None = None) -> Generator[DictRolloutBufferSamples]:  # type: ignore[override]
         if not self.generator_ready:
             next(super().get(1))  # which lays the arrays out env after env
         starts = self.episode_starts.T.astype(bool)

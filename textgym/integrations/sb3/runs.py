@@ -15,6 +15,7 @@ from textgym.agents.policies.storage import save_policy
 from textgym.agents.run_folder import RunFolder
 from textgym.data.run_files import PRIOR_FILE
 from textgym.data.saved_policies import BUILT_IN, POLICY_FILE
+from textgym.envs.fingerprints import fingerprints_if_found
 from textgym.envs.view import text_env_of
 from textgym.errors import InputError
 from textgym.integrations.sb3.buffer import EpisodeBuffer
@@ -57,7 +58,9 @@ def save_run(model: BaseAlgorithm, folder: str | Path) -> None:
     policy, prior = to_policy(model), language_model(model.policy_kwargs.get("prior", BUILT_IN))
     if model.get_env() is None:
         raise InputError("The model has no env, whose settings the run keeps. Give it one with model.set_env(envs).")
-    env, run = text_env_of(model.get_env()).config.to_yaml(), RunFolder.create(folder)
-    run.write_config({"name": f"{type(model).__name__} (Stable-Baselines3)", "env": env})
+    config = text_env_of(model.get_env()).config
+    keys = {"name": f"{type(model).__name__} (Stable-Baselines3)", "env": config.to_yaml()}
+    run = RunFolder.create(folder)
+    run.write_config(keys, fingerprints_if_found(config))
     save_policy(prior, run.path / PRIOR_FILE)
     save_policy(policy, run.path / POLICY_FILE)

@@ -9,9 +9,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
+from textgym.agents.guards import check_rewards
 from textgym.agents.rollouts import text_envs
 from textgym.compiled import Array
 from textgym.errors import InputError
+
+_BY_ROW = {"action_masks", "gains", "render"}
 
 
 class TextVecEnv(VecEnv):
@@ -46,6 +49,7 @@ class TextVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, ended, _, info = self.envs.step(self._actions)
+        check_rewards(info["rewards"], rewards)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         self._returns += rewards
         for row in np.flatnonzero(ended).tolist():
@@ -72,9 +76,29 @@ class TextVecEnv(VecEnv):
         raise InputError("The rows are one env, whose settings are fixed when it is made.")
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **keywords: Any) -> list[Any]:
-        """For the vector env's methods that give a row for each env, such as `action_masks`."""
-        rows = self.get_attr(method_name, 0)[0](*args, **keywords)
-        return [None if rows is None else rows[index] for index in self._get_indices(indices)]
+        """Each chosen row's part of the result. One that is not by row, such as `unknown_words`, is shared."""
+        chosen = list(self._get_indices(indices))
+        if method_name == "reset":
+            return self._reset_rows(chosen, *args, **keywords)
+        if method_name == "step":
+            raise InputError("The rows step together. Call step(actions) on the TextVecEnv.")
+        if method_name == "get_wrapper_attr":
+            return self.get_attr(args[0], indices)
+        if method_name == "transport_plan":
+            return list(map(self.text_envs.transport_plan, chosen))
+        result = self.get_attr(method_name, 0)[0](*args, **keywords)
+        by_row = method_name in _BY_ROW and result is not None
+        return [result[row] if by_row else result for row in chosen]
+
+    def _reset_rows(self, rows: list[int], seed: int | None = None, options: dict[str, Any] | None = None) -> list[Any]:
+        """As each row's own `reset` would: its observation and info."""
+        mask = np.zeros(self.num_envs, bool)
+        mask[rows] = True
+        seeds: Any = [seed] * self.num_envs
+        observations, info = self.envs.reset(seed=seeds, options={**(options or {}), "reset_mask": mask})
+        self._returns[mask] = 0
+        shown = {key: values for key, values in info.items() if not key.startswith("_")}
+        return [tuple({key: part[key][row] for key in part} for part in (observations, shown)) for row in rows]
 
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None

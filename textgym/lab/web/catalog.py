@@ -9,6 +9,7 @@ import yaml
 
 from textgym.data.run_files import RUNS
 from textgym.data.saved_policies import BUILT_IN, POLICY_FILE, policy_path
+from textgym.data.trust import Untrusted
 from textgym.envs.config import config_in
 from textgym.errors import InputError, unknown
 from textgym.lab.design import Design, env_section
@@ -33,6 +34,9 @@ class Choice:
 def plain_terms(spec: Any) -> list[PlainTerm]:
     """A reward in YAML's form as a list of dicts, with nothing imported."""
     terms = [dict(part) if isinstance(part, Mapping) else {"name": part} for part in _as_list(spec)]
+    for term in terms:
+        if isinstance(name := term.get("name"), Untrusted):
+            raise name.refusal()
     if not all(isinstance(term.get("name"), str) for term in terms):
         raise InputError("A reward is a list of names, or of terms with a `name`.")
     return terms

@@ -43,7 +43,7 @@ class Lane:
             try:
                 self._connection.send((function, arguments))
                 result, problem = self._connection.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 self._process.join()
                 raise InputError("The work was stopped, or the reward's code ended its process.") from None
         if problem is not None:
