@@ -1,10 +1,10 @@
 """Policies, objectives and the one trainer. Importing this package imports torch."""
 
-from textgym.agents.agent import GRPO, OTRL, PPO, MaximumLikelihood, Reinforce, SelfCritical
-from textgym.agents.evaluation import evaluate_policy
+from textgym.agents.evaluation.played_split import evaluate_policy
 from textgym.agents.policies import LstmConfig, LstmPolicy, Policy
 from textgym.agents.policies.storage import load_policy
-from textgym.agents.trainer import Trainer
+from textgym.agents.training.agent import GRPO, OTRL, PPO, MaximumLikelihood, Reinforce, SelfCritical
+from textgym.agents.training.trainer import Trainer
 
 __all__ = [
     "GRPO",

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from textgym.agents import Trainer
-from textgym.agents.building import trainer_parts
-from textgym.agents.recipes import recipe_with
-from textgym.agents.trainer import seeded
+from textgym.agents.training.building import trainer_parts
+from textgym.agents.training.recipes import recipe_with
+from textgym.agents.training.trainer import seeded
 
 BATCHES = 48
 PARTS = {

@@ -3,8 +3,8 @@
 import sys
 
 from textgym.agents import Trainer
-from textgym.agents.building import trainer_parts
-from textgym.agents.recipes import Recipe, read_recipe
+from textgym.agents.training.building import trainer_parts
+from textgym.agents.training.recipes import Recipe, read_recipe
 from textgym.lab import Design, Lab
 
 REWARDS = {"the default": None, "short": "short", "long": "long", "sentiment": "sentiment"}

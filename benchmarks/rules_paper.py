@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from textgym.agents import Trainer
-from textgym.agents.building import trainer_parts
-from textgym.agents.recipes import Recipe, recipe_with
+from textgym.agents.training.building import trainer_parts
+from textgym.agents.training.recipes import Recipe, recipe_with
 from textgym.lab import Design, Lab
 
 SEEDS = 5

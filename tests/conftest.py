@@ -12,10 +12,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import textgym
-from textgym.data.files import data_home
 from textgym.data.named import NAMED_SETS
 from textgym.envs.config import config_of
 from textgym.registration import built_in_configs
+from textgym.storage.files import data_home
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -132,7 +132,7 @@ def env_id(request, corpus, photos):
 @pytest.fixture(scope="session")
 def hub():
     """The tests' pretrained models are downloaded once, into the Hugging Face cache."""
-    from textgym.data.hub import token_vocabulary
+    from textgym.storage.hub import token_vocabulary
 
     need("transformers")
     try:
@@ -161,6 +161,6 @@ def cli(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def few_episodes(monkeypatch):
     """For tests that look at no score."""
-    monkeypatch.setattr("textgym.agents.env_task._VALIDATION_EPISODES", 10)
-    monkeypatch.setattr("textgym.agents.evaluation.EPISODES_WITHOUT_REFERENCES", 10)
-    monkeypatch.setattr("textgym.agents.runs._TRIAL_EPISODES", 4)
+    monkeypatch.setattr("textgym.agents.training.env_task._VALIDATION_EPISODES", 10)
+    monkeypatch.setattr("textgym.agents.evaluation.played_split.EPISODES_WITHOUT_REFERENCES", 10)
+    monkeypatch.setattr("textgym.agents.training.runs._TRIAL_EPISODES", 4)

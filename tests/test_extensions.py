@@ -10,8 +10,8 @@ import pytest
 
 from textgym.agents.objectives import OBJECTIVES
 from textgym.agents.policies import POLICIES
-from textgym.data.run_files import read_metrics
 from textgym.rewards import TERMS, user_code
+from textgym.storage.run_files import read_metrics
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SMALL = "env=Reverse-v0", "vocab_size=6", "max_prompt_length=2", "max_length=3", "lr=0.02", "kl=0", "updates=80"

@@ -95,7 +95,7 @@ class NameTaken(UserWarning):
     """A user's class has the name of a built-in one."""
 
 
-def enrol(registry: dict[str, Any], name: str, kind: type) -> None:
+def register_class(registry: dict[str, Any], name: str, kind: type) -> None:
     """Let a name stand for the class. A user's may replace their own, as in a notebook, but not a built-in one."""
     if name in registry and registry[name].__module__.startswith("textgym."):
         message = f"The name {name!r} stands for textgym's {registry[name].__name__}. Give {kind.__name__} another."

@@ -7,8 +7,8 @@ import shutil
 import sys
 
 from textgym.agents import Policy, load_policy
-from textgym.data.saved_policies import ASSETS, BUILT_IN, policy_path
 from textgym.rewards.spelling import REJECTED_FILE, hunspell_accepts, is_valid
+from textgym.storage.saved_policies import ASSETS, BUILT_IN, policy_path
 
 OPENINGS = 10_000
 OPENING_LENGTHS = (2, 3, 4)

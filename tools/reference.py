@@ -24,7 +24,7 @@ API = {
     "textgym.rewards": "Term Reward Completion Batch parse_reward report TransportPlan",
     "textgym.agents": "Trainer Reinforce SelfCritical PPO GRPO MaximumLikelihood OTRL load_policy evaluate_policy",
     "textgym.agents.objectives": "Objective",
-    "textgym.agents.env_batch": "EnvBatch",
+    "textgym.agents.training.rollout": "EnvBatch",
     "textgym.agents.policies": "Policy PolicyConfig Stepper WordStepper Reading WordReading Padded WordLayer",
     "textgym.lab": "Lab Design",
     "textgym.integrations": "KLPenalty TopK VectorTopK Encoder trl_reward",

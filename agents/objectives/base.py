@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from textgym.agents.policies.base import Policy
-from textgym.agents.schedules import Schedule
-from textgym.settings import Settings, enrol
+from textgym.agents.training.schedules import Schedule
+from textgym.settings import Settings, register_class
 
 OBJECTIVES: dict[str, type[Objective]] = {}
 
@@ -26,7 +26,7 @@ class Objective(Settings):
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
         if "name" in vars(cls):
-            enrol(OBJECTIVES, cls.name, cls)
+            register_class(OBJECTIVES, cls.name, cls)
 
     @abstractmethod
     def loss(self, batch: Any, head: nn.Module) -> Tensor:

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
+from textgym.agents.training.rollout import EnvBatch
 
 
 class Coverage(Objective):

@@ -6,12 +6,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
 from textgym.agents.objectives.reinforce import ValueHead
-from textgym.agents.objectives.returns import rewards_to_go
 from textgym.agents.policies.base import Policy, State
-from textgym.agents.schedules import ShareSchedule, value_at
+from textgym.agents.training.returns import rewards_to_go
+from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.schedules import ShareSchedule, value_at
 
 
 class Mixer(Objective):

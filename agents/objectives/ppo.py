@@ -7,11 +7,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.distributed import masked_mean, whitened
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
 from textgym.agents.objectives.reinforce import ValueHead
-from textgym.agents.objectives.returns import lambda_returns
 from textgym.agents.policies.base import Policy
+from textgym.agents.training.returns import lambda_returns
+from textgym.agents.training.rollout import EnvBatch
 
 
 def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, mask: Tensor, clip: float) -> Tensor:

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textgym.agents.distributed import masked_mean
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
 from textgym.agents.objectives.reinforce import ValueHead
 from textgym.agents.policies.base import Policy
+from textgym.agents.training.rollout import EnvBatch
 
 
 class QLearning(Objective):

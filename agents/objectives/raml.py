@@ -6,10 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
+from textgym.agents.policies.layers.word_chooser import draw
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.word_chooser import draw
+from textgym.agents.training.rollout import EnvBatch
 
 
 class Raml(Objective):

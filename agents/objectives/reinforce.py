@@ -7,16 +7,16 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.distributed import masked_mean
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
-from textgym.agents.objectives.returns import (
+from textgym.agents.policies.base import Policy
+from textgym.agents.training.returns import (
     lambda_returns,
     leave_one_out_baseline,
     mean_baseline,
     policy_gradient_loss,
     rewards_to_go,
 )
-from textgym.agents.policies.base import Policy
+from textgym.agents.training.rollout import EnvBatch
 
 
 class ValueHead(nn.Module):

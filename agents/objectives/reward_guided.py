@@ -8,13 +8,13 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.env_batch import EnvBatch
-from textgym.agents.guards import check_rewards
 from textgym.agents.objectives.base import Objective
 from textgym.agents.policies.base import State
+from textgym.agents.policies.layers.word_chooser import draw
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.word_chooser import draw
-from textgym.agents.schedules import ShareSchedule, value_at
+from textgym.agents.training.guards import check_rewards
+from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.schedules import ShareSchedule, value_at
 from textgym.errors import InputError
 
 _TINY = 1e-30

@@ -7,11 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textgym.agents.decoding import Guided, unroll
-from textgym.agents.env_batch import EnvBatch
+from textgym.agents.generation.decoding import Guided, unroll
 from textgym.agents.objectives.base import Objective
 from textgym.agents.policies.base import State
-from textgym.agents.schedules import ShareSchedule, value_at
+from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.schedules import ShareSchedule, value_at
 
 
 class ScheduledSampling(Objective):

@@ -6,9 +6,9 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
-from textgym.agents.policies.selector import selector_of
+from textgym.agents.policies.layers.selector import selector_of
+from textgym.agents.training.rollout import EnvBatch
 
 
 class Selection(Objective):

@@ -5,9 +5,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
-from textgym.agents.objectives.returns import mean_baseline, policy_gradient_loss, rewards_to_go
+from textgym.agents.training.returns import mean_baseline, policy_gradient_loss, rewards_to_go
+from textgym.agents.training.rollout import EnvBatch
 
 
 class SelfCriticalObjective(Objective):

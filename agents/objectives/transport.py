@@ -7,9 +7,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.env_batch import EnvBatch
 from textgym.agents.objectives.base import Objective
 from textgym.agents.policies.padded import Padded
+from textgym.agents.training.rollout import EnvBatch
 
 _SPARE_NOISE = 1 << 16
 

@@ -12,13 +12,13 @@ from textgym.agents.policies.base import (
 )
 from textgym.agents.policies.captioner import CaptionerConfig
 from textgym.agents.policies.extractor import ExtractorConfig
+from textgym.agents.policies.layers.word_layer import WordLayer
 from textgym.agents.policies.lstm import LstmConfig, LstmPolicy
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.pointer import PointerConfig
 from textgym.agents.policies.seq2seq import Seq2SeqConfig
 from textgym.agents.policies.summed import SummedConfig
 from textgym.agents.policies.transformer import TransformerConfig
-from textgym.agents.policies.word_layer import WordLayer
 
 __all__ = [
     "POLICIES",

@@ -10,12 +10,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.attention import Attention, Scores
 from textgym.agents.policies.base import Policy, PolicyConfig, State, Stepper, WordReading, WordStepper, locked_dropout
-from textgym.agents.policies.linear import FrozenLinear
+from textgym.agents.policies.layers.attention import Attention, Scores
+from textgym.agents.policies.layers.linear import FrozenLinear
+from textgym.agents.policies.layers.recurring import recurring
+from textgym.agents.policies.layers.word_layer import Cutoffs, WordLayer
 from textgym.agents.policies.padded import Padded, Prompts
-from textgym.agents.policies.recurring import recurring
-from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.text.vocabulary import Vocabulary
 
 INPUT_GAIN = 5  # word vectors that suit the softmax are too faint as an LSTM's input

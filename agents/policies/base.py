@@ -12,14 +12,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.linear import log_softmax_at
+from textgym.agents.policies.layers.linear import log_softmax_at
+from textgym.agents.policies.layers.word_chooser import WordChooser, draw
+from textgym.agents.policies.layers.word_layer import WordLayer, Words
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.tape import Tape
-from textgym.agents.policies.word_chooser import WordChooser, draw
-from textgym.agents.policies.word_layer import WordLayer, Words
 from textgym.errors import InputError, unknown_kind
 from textgym.limits import MAX_WORDS
-from textgym.settings import Settings, enrol
+from textgym.settings import Settings, register_class
 from textgym.text.rules import SENTENCE_STOPS, CompletionRules
 from textgym.text.vocabulary import Vocabulary
 
@@ -154,7 +154,7 @@ class PolicyConfig(Settings):
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
         if "name" in inspect.get_annotations(cls) and isinstance(name := cls.model_fields["name"].default, str):
-            enrol(POLICIES, name, cls)
+            register_class(POLICIES, name, cls)
 
     @abstractmethod
     def build(self, vocab: Vocabulary) -> Policy:
@@ -262,7 +262,7 @@ class Policy(nn.Module, ABC):
 
     def generate(self, prompts: Any, *, seed: int | None = None, **decoding: Any) -> list[str]:
         """A completion for a prompt, or for each of a list. Keywords are those of `Decoding`; with none, it samples."""
-        from textgym.agents.decoding import Decoding, generate
+        from textgym.agents.generation.decoding import Decoding, generate
 
         lone = isinstance(prompts, str | os.PathLike) or (self.sees_images and getattr(prompts, "ndim", 3) < 3)
         return generate(self, [prompts] if lone else prompts, Decoding(**decoding), seed)

@@ -11,13 +11,13 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from textgym.agents.policies.attention import Attention
 from textgym.agents.policies.attentive import AttentiveConfig, AttentivePolicy, Look, Memory, Progress, Step, normalised
 from textgym.agents.policies.base import locked_dropout
-from textgym.agents.policies.linear import Linear
+from textgym.agents.policies.layers.attention import Attention
+from textgym.agents.policies.layers.linear import Linear
+from textgym.agents.policies.layers.recurring import recurring
 from textgym.agents.policies.padded import Padded, Prompts
-from textgym.agents.policies.recurring import recurring
-from textgym.agents.vision import image_encoder
+from textgym.agents.policies.vision import image_encoder
 from textgym.data.features import as_regions
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textgym.agents.policies.base import LogitsReading, Policy, PolicyConfig, Reading, State, Stepper
+from textgym.agents.policies.layers.selector import both_ways
+from textgym.agents.policies.layers.word_layer import BANNED_LOGIT, Words
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.selector import both_ways
-from textgym.agents.policies.word_layer import BANNED_LOGIT, Words
 from textgym.errors import InputError
 from textgym.text.rules import SENTENCE_STOPS
 from textgym.text.sentences import SentenceVocabulary
@@ -100,7 +100,7 @@ class ExtractorPolicy(Policy):
 
 
 def rewritten(abstractor: str | None, sentences: list[str]) -> list[str]:
-    from textgym.agents.abstractor import rewrite
+    from textgym.agents.generation.abstractor import rewrite
 
     return rewrite(abstractor, sentences) if abstractor else sentences
 

@@ -17,11 +17,11 @@ from textgym.agents.policies.base import (
     WordStepper,
     locked_dropout,
 )
-from textgym.agents.policies.linear import FrozenLinear, rounded_up
+from textgym.agents.policies.layers.linear import FrozenLinear, rounded_up
+from textgym.agents.policies.layers.word_layer import Cutoffs, WordLayer
 from textgym.agents.policies.lstm_trace import Activations, LstmTrace
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.tape import Tape
-from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
 

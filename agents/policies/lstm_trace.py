@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.linear import FrozenLinear, linear, product_type, rounded_up, weight_gradient, with_rows
+from textgym.agents.policies.layers.linear import (
+    FrozenLinear,
+    linear,
+    product_type,
+    rounded_up,
+    weight_gradient,
+    with_rows,
+)
 from textgym.compiled import Array, kernel
 from textgym.text.ragged import offsets_of
 

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.attention import AttentionKind
 from textgym.agents.policies.attentive import AttentiveReading, AttentiveStepper, Memory
 from textgym.agents.policies.base import State, Stepper
+from textgym.agents.policies.layers.attention import AttentionKind
+from textgym.agents.policies.layers.selector import Selector
+from textgym.agents.policies.layers.word_chooser import draw
+from textgym.agents.policies.layers.word_layer import BANNED_LOGIT
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.selector import Selector
 from textgym.agents.policies.seq2seq import Seq2SeqConfig, Seq2SeqPolicy
 from textgym.agents.policies.tape import Tape
-from textgym.agents.policies.word_chooser import draw
-from textgym.agents.policies.word_layer import BANNED_LOGIT
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
 

@@ -5,7 +5,6 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.attention import Attention, AttentionKind
 from textgym.agents.policies.attentive import (
     INPUT_GAIN,
     AttentiveConfig,
@@ -17,10 +16,11 @@ from textgym.agents.policies.attentive import (
     normalised,
 )
 from textgym.agents.policies.base import locked_dropout
-from textgym.agents.policies.linear import Linear
+from textgym.agents.policies.layers.attention import Attention, AttentionKind
+from textgym.agents.policies.layers.linear import Linear
+from textgym.agents.policies.layers.recurring import recurring
+from textgym.agents.policies.layers.word_layer import BANNED_LOGIT
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.recurring import recurring
-from textgym.agents.policies.word_layer import BANNED_LOGIT
 from textgym.text.vocabulary import Vocabulary
 
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from textgym.agents.policies.base import Policy, policy_config
 from textgym.agents.policies.transformer import TransformerConfig
 from textgym.compiled import Array
-from textgym.data.hub import hub_name
-from textgym.data.saved_policies import BUILT_IN, policy_path
-from textgym.data.tensor_files import read_tensors, write_tensors
 from textgym.errors import InputError
+from textgym.storage.hub import hub_name
+from textgym.storage.saved_policies import BUILT_IN, policy_path
+from textgym.storage.tensor_files import read_tensors, write_tensors
 from textgym.text.rules import CompletionRules
 from textgym.text.vocabulary import Vocabulary
 

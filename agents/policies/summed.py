@@ -7,8 +7,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.policies.base import Policy, PolicyConfig, Reading, State, Stepper, WordReading, WordStepper
+from textgym.agents.policies.layers.word_layer import Cutoffs, WordLayer
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
 

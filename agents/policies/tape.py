@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.linear import rounded_up
+from textgym.agents.policies.layers.linear import rounded_up
 
 
 class Tape:

@@ -11,14 +11,14 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.policies.base import LogitsReading, Policy, PolicyConfig, Reading, State, Stepper
-from textgym.agents.policies.framing import Framing
-from textgym.agents.policies.linear import FastProducts
-from textgym.agents.policies.network import Network, Past, Predictions
-from textgym.agents.policies.network_check import check_network
+from textgym.agents.policies.layers.linear import FastProducts
+from textgym.agents.policies.layers.token_layer import TokenLayer
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.token_layer import TokenLayer
-from textgym.data.hub import found_from_anywhere, pretrained_model, quietly, token_vocabulary
+from textgym.agents.policies.pretrained.framing import Framing
+from textgym.agents.policies.pretrained.network import Network, Past, Predictions
+from textgym.agents.policies.pretrained.network_check import check_network
 from textgym.errors import InputError, require
+from textgym.storage.hub import found_from_anywhere, pretrained_model, quietly, token_vocabulary
 from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
 

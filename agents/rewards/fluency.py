@@ -7,15 +7,15 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import AfterValidator
 
-from textgym.agents.following import Follower, language_model
+from textgym.agents.generation.tracking import Follower, language_model
 from textgym.agents.policies import LstmPolicy
 from textgym.compiled import Array
-from textgym.data.files import content_hash
-from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.rewards.batch import END_TOKEN, Batch, Scorer
 from textgym.rewards.term import Pay, Term
 from textgym.rewards.word_sums import running_totals
 from textgym.settings import NAMES_A_FILE
+from textgym.storage.files import content_hash
+from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.text.tokenizers import WORDS, Tokenizer, tokenizer_of
 from textgym.text.vocabulary import UNK
 

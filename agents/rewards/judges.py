@@ -12,11 +12,11 @@ from torch.nn import functional
 from textgym.agents.rewards.bertscore_layers import usual_layer
 from textgym.agents.rewards.text_encoder import text_encoder
 from textgym.compiled import Array
-from textgym.data.hub import found_from_anywhere
 from textgym.errors import InputError, unknown
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.term import Term
 from textgym.settings import NAMES_A_FILE
+from textgym.storage.hub import found_from_anywhere
 
 Model = Annotated[str, AfterValidator(found_from_anywhere), NAMES_A_FILE]
 

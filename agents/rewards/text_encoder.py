@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.linear import FastProducts
+from textgym.agents.policies.layers.linear import FastProducts
 from textgym.compiled import Array
-from textgym.data.hub import first_line, pretrained, pretrained_model, quietly
 from textgym.errors import InputError
+from textgym.storage.hub import first_line, pretrained, pretrained_model, quietly
 
 _TEXTS_AT_ONCE, _MOST_TOKENS = 32, 512
 

@@ -13,9 +13,9 @@ from timing import Case, Done
 
 import textgym
 from textgym.agents import MaximumLikelihood, Trainer, load_policy
-from textgym.agents.building import trainer_parts
-from textgym.agents.decoding import Decoding, completer
-from textgym.agents.recipes import Recipe
+from textgym.agents.generation.decoding import Decoding, completer
+from textgym.agents.training.building import trainer_parts
+from textgym.agents.training.recipes import Recipe
 
 TRANSLATION = "textgym/Translation-v0"
 OTRL = {"likelihood": {"weight": 0.7}, "transport": {"weight": 0.1}, "self_critical": {"weight": 0.2}}

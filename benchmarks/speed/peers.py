@@ -12,9 +12,9 @@ from sacrebleu.metrics import CHRF
 from scipy.optimize import linear_sum_assignment
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
-from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.data.word_vectors import stored_vectors
 from textgym.rewards import Transport
+from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
 
 NAMES = {
     "bleu": "bleuscore (Rust)",

@@ -22,7 +22,7 @@ References = Annotated[list[str] | None, typer.Option(help="A reference's text; 
 
 def _begin_trusting(context: typer.Context, trust: bool) -> bool:
     if trust:
-        from textgym.data.trust import trusting
+        from textgym.storage.trust import trusting
 
         context.with_resource(trusting())
     return trust
@@ -57,8 +57,8 @@ def reward_spec(argument: str) -> Any:
     from textgym.settings import parse_yaml
 
     if names_yaml(argument):
-        from textgym.data.run_config import load_config_file
         from textgym.envs.config import config_in, env_and_reward
+        from textgym.storage.run_config import load_config_file
 
         env, reward = env_and_reward(load_config_file(Path(argument)), argument)
         return config_in(env).reward if reward is None else reward

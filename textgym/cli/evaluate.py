@@ -21,7 +21,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a policy: its rewards and text statistics in an env, or its perplexity on text."""
-    from textgym.agents.saved import evaluate_saved
+    from textgym.agents.training.saved import evaluate_saved
 
     options: dict[str, Any] = {"split": split, "recipe": recipe, "episodes": episodes, "temperature": temperature}
     say_report(evaluate_saved(policy, parse_overrides(overrides or ()), **options), as_json)

@@ -78,8 +78,8 @@ def _note_unread_words(model: Policy, prompts: list[str]) -> None:
 
 
 def _own_decoding(policy: str) -> dict[str, Any]:
-    from textgym.data.run_config import read_run_config
-    from textgym.data.saved_policies import run_folder_of
+    from textgym.storage.run_config import read_run_config
+    from textgym.storage.saved_policies import run_folder_of
 
     folder = run_folder_of(policy)
     return dict(read_run_config(folder).keys.get("decoding") or {}) if folder else {}

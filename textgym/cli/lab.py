@@ -23,10 +23,10 @@ def lab(
 ) -> None:
     """Serve a page on this machine that shows what a reward will teach."""
     require("lab", "fastapi", "plotly", "uvicorn")
-    from textgym.data.trust import trusting
     from textgym.lab.design import env_section
     from textgym.lab.web.catalog import Catalog
     from textgym.lab.web.server import serve
+    from textgym.storage.trust import trusting
 
     def announce(address: str) -> None:
         say(f"The lab is at {address}  Ctrl-C ends it.")

@@ -51,14 +51,14 @@ def play(
         if line == "/undo":
             history = history[:-1] or history
         elif line == "/new":
-            number, prompt, reference = (number + (prompt is None)) % len(lab.stage.cases), None, None
+            number, prompt, reference = (number + (prompt is None)) % len(lab.simulator.cases), None, None
             history = [lab.explain("", prompt=number, end=False)]
         elif history[-1].ended_by or not line or (re.match(r"/\w", line) and line not in spoken):
             note("The episode has ended: /undo, /new or /quit." if history[-1].ended_by else _HELP)
         else:
-            words = [*history[-1].words, *([spoken[line]] if line in spoken else lab.stage.vocab.tokenize(line))]
+            words = [*history[-1].words, *([spoken[line]] if line in spoken else lab.simulator.vocab.tokenize(line))]
             try:
-                steps = range(len(history), min(len(words), lab.stage.config.max_length + 1) + 1)
+                steps = range(len(history), min(len(words), lab.simulator.config.max_length + 1) + 1)
                 said = [lab.explain(words[:step], prompt=case, references=reference, end=False) for step in steps]
             except InputError as error:
                 note(f"Error: {error}")

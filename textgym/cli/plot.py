@@ -23,7 +23,7 @@ def plot(
     from matplotlib.figure import Figure
     from scipy.ndimage import uniform_filter1d
 
-    from textgym.data.run_files import read_metrics
+    from textgym.storage.run_files import read_metrics
 
     histories = [read_metrics(run) for run in runs]
     rows = (row for history in histories for row in history)

@@ -26,8 +26,8 @@ def prepare(
     env = env or _suited_env(settings)
     config = config_of(env, settings)
     if config.has_images and not config.features:
-        from textgym.agents.task import TrainingConfig
-        from textgym.agents.vision import extract_features
+        from textgym.agents.policies.vision import extract_features
+        from textgym.agents.training.task import TrainingConfig
 
         extract_features(config, TrainingConfig(device=device).torch_device())
     from textgym.data.corpus import load_corpus

@@ -14,11 +14,11 @@ import typer
 
 from textgym.cli.arguments import Trust, parse_overrides
 from textgym.cli.output import note, say, say_columns
-from textgym.data.run_files import CONFIG_FILE, FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, claimed, new_run_paths
+from textgym.storage.run_files import CONFIG_FILE, FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, claimed, new_run_paths
 
 if TYPE_CHECKING:
     from textgym.agents.policies import Policy
-    from textgym.agents.runs import Run
+    from textgym.agents.training.runs import Run
 
 _IN_THE_BAR = {
     "reward": "reward",
@@ -41,10 +41,10 @@ def train(
 ) -> None:
     """Train a policy. With no arguments, teach the built-in prior to write real words."""
     from textgym.agents import distributed
-    from textgym.agents.recipes import DEFAULT_RECIPE, read_recipe, recipe_with
-    from textgym.agents.runs import new_runs, resumed_runs
-    from textgym.data.run_choice import run_to_resume
-    from textgym.data.trust import vouch_for
+    from textgym.agents.training.recipes import DEFAULT_RECIPE, read_recipe, recipe_with
+    from textgym.agents.training.runs import new_runs, resumed_runs
+    from textgym.storage.run_choice import run_to_resume
+    from textgym.storage.trust import vouch_for
 
     arguments = list(arguments or ())
     named = arguments.pop(0) if arguments and "=" not in arguments[0] else None

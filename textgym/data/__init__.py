@@ -1,1 +1,1 @@
-"""Where examples come from, and the files that textgym keeps."""
+"""Where examples come from: readers, named sets, caches and image features."""

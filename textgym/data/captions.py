@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from textgym.data.files import format_of, read_lines
 from textgym.data.json_files import JSON_FORMATS, json_values
 from textgym.data.lines import refuse_binary
 from textgym.data.records import Column, Columns, Records, from_rows, read_file, read_table
 from textgym.data.tables import Rows, table_rows
 from textgym.errors import InputError
+from textgym.storage.files import format_of, read_lines
 
 _NUMBERED_NAME = re.compile(r"([^\t#]+\.[\w.]+)#\d+\b")
 

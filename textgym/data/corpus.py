@@ -16,11 +16,11 @@ from textgym.data.examples import Example, Examples
 from textgym.data.features import ImageConfig
 from textgym.data.records import Column, Columns
 from textgym.data.reversal import reversal_records
-from textgym.data.saved_policies import ASSETS, vocabulary_of
 from textgym.data.sources import Source, reading_defaults, resolve, split_name, with_held_out
 from textgym.data.tokenized import Tokenized, cut_sentences, tokenize_source
 from textgym.errors import InputError
 from textgym.limits import MAX_VOCABULARY
+from textgym.storage.saved_policies import ASSETS, vocabulary_of
 from textgym.text.characters import CharacterVocabulary
 from textgym.text.growing import SHARED, made_once
 from textgym.text.lexicon import Lexicon

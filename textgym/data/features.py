@@ -12,10 +12,10 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from textgym.compiled import Array
-from textgym.data.files import cache_home, locked, naming, write_atomically
 from textgym.data.named import NAMED_SETS, fetch
 from textgym.errors import InputError
 from textgym.settings import Settings
+from textgym.storage.files import cache_home, locked, naming, write_atomically
 
 _AT_ONCE = 32  # images between records of progress
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from textgym.data.files import format_of, read_lines
 from textgym.data.json_files import JSON_FORMATS, json_values
 from textgym.data.tables import TABLE_FORMATS
 from textgym.errors import InputError
+from textgym.storage.files import format_of, read_lines
 
 BINARY_FORMATS = (
     *(".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".docx", ".pdf"),

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from textgym.data.files import data_home, locked
 from textgym.data.records import Columns
 from textgym.errors import InputError
+from textgym.storage.files import data_home, locked
 
 _GITHUB = "https://raw.githubusercontent.com"
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from textgym.data.captions import read_captions
-from textgym.data.files import content_hash, format_of, read_lines
 from textgym.data.named import NAMED_SETS, fetch
 from textgym.data.paragraphs import read_paragraphs
 from textgym.data.records import Column, Columns, Records, is_plain, read_file, read_objects, read_parallel
 from textgym.errors import InputError, unknown
 from textgym.settings import plain
+from textgym.storage.files import content_hash, format_of, read_lines
 
 SPLITS = {
     "train": "train",

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.data.files import cache_home
 from textgym.data.sources import Source
-from textgym.data.tensor_files import read_tensors, write_tensors
 from textgym.errors import InputError
+from textgym.storage.files import cache_home
+from textgym.storage.tensor_files import read_tensors, write_tensors
 from textgym.text.ragged import Ragged, offsets_of, spans
 from textgym.text.sentences import roles_of, sentence_ends
 from textgym.text.tokenizing import ChunkSplitter, tokenize

@@ -10,12 +10,12 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.data.examples import Examples
-from textgym.data.files import content_hash, read_lines
-from textgym.data.hub import pretrained, pretrained_model
-from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
-from textgym.data.tensor_files import read_tensors
 from textgym.data.tokenized import Cached, cached
 from textgym.errors import InputError
+from textgym.storage.files import content_hash, read_lines
+from textgym.storage.hub import pretrained, pretrained_model
+from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
+from textgym.storage.tensor_files import read_tensors
 from textgym.text.ragged import Ragged
 
 VectorsOf = Callable[[Sequence[str]], Array]

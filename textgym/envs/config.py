@@ -8,13 +8,13 @@ from typing import Any, Self
 import gymnasium as gym
 
 from textgym.data.corpus import DataConfig, load_corpus
-from textgym.data.run_config import load_config_file
 from textgym.data.sources import portable
-from textgym.data.trust import Untrusted
 from textgym.errors import InputError, unknown
 from textgym.registration import ENTRY_POINT, built_in_configs
 from textgym.rewards import parse_reward
 from textgym.settings import as_keys
+from textgym.storage.run_config import load_config_file
+from textgym.storage.trust import Untrusted
 from textgym.text.rules import CompletionRules
 
 DEFAULT_ENV = "textgym/SentenceCompletion-v0"

@@ -10,18 +10,18 @@ from textgym.compiled import Array
 from textgym.data.corpus import Corpus, load_corpus
 from textgym.data.examples import Examples
 from textgym.envs import kernels
+from textgym.envs.codecs.sentences import SentenceCodec
+from textgym.envs.codecs.tokens import TokenCodec
+from textgym.envs.codecs.words import ActionCodec, CopyCodec
 from textgym.envs.config import EnvConfig
 from textgym.envs.options import Given, Start
 from textgym.envs.prompts import ImagePrompts, Prompts, TokenPrompts
-from textgym.envs.sentence_speller import SentenceSpeller
-from textgym.envs.speller import CopySpeller, Speller
-from textgym.envs.token_speller import TokenSpeller
 from textgym.errors import InputError
 from textgym.limits import MAX_OBSERVED_WORDS
 from textgym.rewards import Batch, parse_reward
 from textgym.rewards.alignment import sentence_pairs
 from textgym.rewards.batch import END_TOKEN, STOP_WORD
-from textgym.rewards.ledger import Ledger
+from textgym.rewards.reward_manager import RewardManager
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.sentences import SentenceVocabulary
 from textgym.text.vocabulary import Vocabulary
@@ -32,7 +32,7 @@ _STATE = ("prefix", "steps", "said", "endings", "example", "cursors")
 class Core:
     """B episodes in arrays. A finished row stands still until it is restarted."""
 
-    def __init__(self, config: EnvConfig, rows: int, speller: type[Speller] | None = None) -> None:
+    def __init__(self, config: EnvConfig, rows: int, codec: type[ActionCodec] | None = None) -> None:
         if rows * (width := config.max_length + config.max_prompt_length) > MAX_OBSERVED_WORDS:
             raise InputError(
                 f"{rows:,} envs would each show {width:,} words, and the limit is {MAX_OBSERVED_WORDS:,} in all. "
@@ -57,9 +57,9 @@ class Core:
 
         self._order, self._stride = self.examples.derived("order", lambda: _pass_order(len(self.examples)))
         self.cursors = (np.random.default_rng().integers(len(self._order)) + np.arange(rows)) % len(self._order)
-        self._speller_kind = speller or _speller_for(self.vocab, config)
+        self._codec_kind = codec or _codec_for(self.vocab, config)
         self._make_parts()
-        self.ledger = Ledger(self.reward, self.batch)
+        self.reward_manager = RewardManager(self.reward, self.batch)
 
     def _take(self, corpus: Corpus) -> None:
         self.examples = corpus.examples(self.config.split)  # first, as it builds any vocabulary under the lock
@@ -72,14 +72,14 @@ class Core:
         in_tokens = isinstance(self.vocab, PieceVocabulary)
         kind = ImagePrompts if self.config.has_images else TokenPrompts if in_tokens else Prompts
         self.prompts = kind(self.config, self.corpus, len(self.steps))
-        self.speller = self._speller_kind(self.corpus, self.prefix, self.said, self.prompts)
+        self.codec = self._codec_kind(self.corpus, self.prefix, self.said, self.prompts)
         self.batch = self._batch()
         self.prompts.bind(self.batch.examples)
 
     def _catch_up(self) -> None:
         """Bring new parts to where the episodes stand."""
         self.prompts.show(every_row := np.ones_like(self.moved), self.batch.example)
-        self.speller.spell(every_row, self.ledger.known)
+        self.codec.spell(every_row, self.reward_manager.known)
         self._rebind()
 
     def seed(self, row: int, seed: int) -> None:
@@ -103,9 +103,18 @@ class Core:
         elif start.examples is not None:
             self.example[rows] = start.examples
         given = start.given if start else {}
-        ledger, pad_id = self.ledger, self.vocab.pad_id
-        kernels.clear(rows, pad_id, self.prefix, self.steps, self.said, self.endings, ledger.known, ledger.previous)
-        self.speller.spell(rows, ledger.known)
+        reward_manager, pad_id = self.reward_manager, self.vocab.pad_id
+        kernels.clear(
+            rows,
+            pad_id,
+            self.prefix,
+            self.steps,
+            self.said,
+            self.endings,
+            reward_manager.known,
+            reward_manager.previous,
+        )
+        self.codec.spell(rows, reward_manager.known)
         if given or self._given:
             self._given = {row: kept for row, kept in self._given.items() if not rows[row]} | given
             self._rebind()
@@ -119,29 +128,29 @@ class Core:
         finishing = self._advance(actions)
         if limit:
             finishing += kernels.cut_off(limit, self.steps, self.endings, self.finished)
-        return self.ledger.pay(self.moved, self.finished, finishing > 0), finishing
+        return self.reward_manager.pay(self.moved, self.finished, finishing > 0), finishing
 
     def texts(self, rows: Array) -> list[str]:
-        if self.speller.texts is not None:
+        if self.codec.texts is not None:
             return self.batch.ordinary_texts(rows)
-        return self.corpus.lexicon.writer.write(self.speller.words, self.speller.lengths, rows)
+        return self.corpus.lexicon.writer.write(self.codec.words, self.codec.lengths, rows)
 
     def gains(self, candidates: Array) -> Array:
         """How much each of (B, C) next actions would add to the weighted score. Finished rows gain 0."""
         running = self.endings == 0
-        before = self.ledger.weighted_score(running & (self.steps > 0))
+        before = self.reward_manager.weighted_score(running & (self.steps > 0))
         arrays: list[Array] = [self.prefix, self.steps, self.said, self.endings, self.moved, self.finished]
         saved = [array.copy() for array in arrays]
         gains = np.empty(candidates.shape)
         for column, actions in enumerate(np.ascontiguousarray(candidates.T)):
             try:
                 self._advance(actions)
-                gains[:, column] = self.ledger.weighted_score(running) - before
+                gains[:, column] = self.reward_manager.weighted_score(running) - before
             finally:
                 for array, copy in zip(arrays, saved, strict=True):
                     array[:] = copy
-                self.speller.spell(running, self.ledger.known)
-                np.minimum(self.ledger.known, self.speller.lengths, out=self.ledger.known)
+                self.codec.spell(running, self.reward_manager.known)
+                np.minimum(self.reward_manager.known, self.codec.lengths, out=self.reward_manager.known)
         return gains
 
     def reference_actions(self, choices: Array) -> tuple[Array, Array]:
@@ -149,7 +158,7 @@ class Core:
         counts = groups[example + 1] - groups[example]
         if not counts.all():
             raise InputError(f"{self.batch.examples.origin} has no references.")
-        references = self.speller.saying(self.batch.examples, groups[example] + choices % counts)
+        references = self.codec.saying(self.batch.examples, groups[example] + choices % counts)
         lengths, eos_id = references.lengths, self.vocab.eos_id
         actions = np.pad(references.padded(eos_id), ((0, 0), (0, 1)), constant_values=eos_id)
         unended = self._ending_of[actions[np.arange(len(actions)), lengths - 1]] == 0
@@ -168,8 +177,8 @@ class Core:
         )
         if finishing < 0:
             raise self.out_of_range(actions[-1 - finishing])
-        self.speller.spell(self.moved, self.ledger.known)
-        if self.speller.sayable > self.batch.sayable or self.speller.words is not self.batch.words:
+        self.codec.spell(self.moved, self.reward_manager.known)
+        if self.codec.sayable > self.batch.sayable or self.codec.words is not self.batch.words:
             self._rebind()
         return finishing
 
@@ -195,31 +204,31 @@ class Core:
             parts = [examples.take(example), *(given.examples(examples.lexicon) for given in places)]
             examples, example = Examples.join(parts), np.arange(len(example))
             example[list(self._given)] = [places[given] for given in self._given.values()]
-        speller = self.speller
+        codec = self.codec
         return Batch(
-            speller.words,
-            speller.lengths,
+            codec.words,
+            codec.lengths,
             self.endings,
             example,
             examples,
-            speller.sayable,
+            codec.sayable,
             self.corpus.training,
-            texts=speller.texts,
+            texts=codec.texts,
         )
 
     def _rebind(self) -> None:
         self.batch = self._batch()
-        self.ledger.bind(self.batch)
+        self.reward_manager.bind(self.batch)
         self.prompts.bind(self.batch.examples)
 
     def __getstate__(self) -> dict[str, Any]:
         """The settings and the episodes; the data is loaded again."""
         return {
-            "arguments": (self.config, len(self.steps), self._speller_kind),
+            "arguments": (self.config, len(self.steps), self._codec_kind),
             "data": (self.vocab.digest, len(self.examples)),
             "arrays": {name: getattr(self, name) for name in _STATE},
             "given": self._given,
-            "previous": self.ledger.previous,
+            "previous": self.reward_manager.previous,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -228,17 +237,17 @@ class Core:
             raise InputError(f"{self.examples.origin} has changed since this env was pickled.")
         for name, array in state["arrays"].items():
             getattr(self, name)[:] = array
-        self.ledger.previous[:], self._given = state["previous"], state["given"]
+        self.reward_manager.previous[:], self._given = state["previous"], state["given"]
         self._rebind()
         self._catch_up()
 
 
-def _speller_for(vocab: Vocabulary, config: EnvConfig) -> type[Speller]:
+def _codec_for(vocab: Vocabulary, config: EnvConfig) -> type[ActionCodec]:
     if isinstance(vocab, SentenceVocabulary):
-        return SentenceSpeller
+        return SentenceCodec
     if config.abstractor:
         raise InputError("An abstractor rewrites picked sentences, so it needs an env with sentences=.")
-    return TokenSpeller if isinstance(vocab, PieceVocabulary) else CopySpeller if vocab.copy_slots else Speller
+    return TokenCodec if isinstance(vocab, PieceVocabulary) else CopyCodec if vocab.copy_slots else ActionCodec
 
 
 def _pass_order(count: int) -> tuple[Array, int]:

@@ -8,20 +8,20 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from textgym.data.code_files import code_files
 from textgym.data.corpus import BUILT_IN_DATA, load_corpus
 from textgym.data.features import FeatureCache
-from textgym.data.files import content_hash
 from textgym.data.records import Columns
-from textgym.data.run_config import Fingerprints
-from textgym.data.saved_policies import policy_path
 from textgym.data.sources import Source, portable, reading_defaults, resolve
 from textgym.data.streams import TextConfig
-from textgym.data.trust import names_code
 from textgym.envs.config import EnvConfig
 from textgym.errors import InputError
 from textgym.rewards import Term, parse_reward
 from textgym.rewards.user_code import code_name
+from textgym.storage.code_files import code_files
+from textgym.storage.files import content_hash
+from textgym.storage.run_config import Fingerprints
+from textgym.storage.saved_policies import policy_path
+from textgym.storage.trust import names_code
 
 DATA_KEYS = ("data", "images", "features", "abstractor")
 """The settings that say only where something lies."""

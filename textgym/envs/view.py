@@ -12,13 +12,13 @@ from textgym.compiled import Array
 from textgym.data.corpus import BUILT_IN_DATA
 from textgym.data.examples import Examples
 from textgym.data.named import NAMED_SETS
-from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.envs.config import EnvConfig, load_config
 from textgym.envs.core import Core
 from textgym.envs.episode import Episode, Frame
 from textgym.errors import InputError
 from textgym.rewards import Reward, Transport, TransportPlan
 from textgym.rewards.views import view_of
+from textgym.storage.saved_policies import BUILT_IN, vocabulary_of
 from textgym.text.vocabulary import Vocabulary
 
 METADATA = {"render_modes": ["ansi"], "render_fps": 4}
@@ -76,7 +76,7 @@ class CoreView:
                 "examples": len(examples),
                 "empty_prompts": int((examples.prompts.lengths == 0).sum()) if len(examples.prompts.values) else 0,
                 "long_prompts": int((core.prompts.lengths_of(examples) > config.max_prompt_length).sum()),
-                "long_references": int((core.speller.reference_lengths(examples) > config.max_length).sum()),
+                "long_references": int((core.codec.reference_lengths(examples) > config.max_length).sum()),
                 "unknown_prompt_words": int(
                     core.prompts.unknown(examples.lexicon.words)[examples.prompts.values].sum()
                 ),
@@ -139,7 +139,7 @@ class CoreView:
     def _drawn(self, paid: Array, row: int) -> str:
         core = self._core
         prompt, steps = core.batch.examples[core.batch.example[row]].prompt, core.steps[row]
-        words = core.speller.shown(row, core.prefix[row, :steps])
+        words = core.codec.shown(row, core.prefix[row, :steps])
         return Frame.of(Episode(prompt, words, self.reward.keys, paid[:, row, :steps].copy()))
 
 

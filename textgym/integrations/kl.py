@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from textgym.agents.following import Observer, check_actions, language_model
+from textgym.agents.generation.tracking import Observer, check_actions, language_model
 from textgym.agents.policies import Policy
-from textgym.data.saved_policies import BUILT_IN
 from textgym.envs.view import text_env_of
+from textgym.storage.saved_policies import BUILT_IN
 
 
 class KLPenalty:

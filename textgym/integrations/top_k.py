@@ -10,12 +10,12 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from textgym.agents.following import Observer, check_actions, language_model
+from textgym.agents.generation.tracking import Observer, check_actions, language_model
 from textgym.agents.policies import Policy
 from textgym.compiled import Array
-from textgym.data.saved_policies import BUILT_IN
 from textgym.envs.single import Observation
 from textgym.errors import InputError
+from textgym.storage.saved_policies import BUILT_IN
 
 _LOWEST_LOG_PROB = -100.0
 

@@ -11,7 +11,7 @@ from textgym.compiled import Array
 from textgym.lab.pool import Recent
 from textgym.lab.probes import Material, Text, probes
 from textgym.lab.search import grow, screen
-from textgym.lab.stage import Case, Stage, Unweighted, unweighted
+from textgym.lab.simulator import Case, Simulator, Unweighted, unweighted
 from textgym.rewards import Reward
 from textgym.text.ragged import Ragged
 
@@ -70,18 +70,18 @@ class Audit:
 class Auditor:
     """Audits rewards on one prompt. What depends on a term's settings alone is worked out once."""
 
-    def __init__(self, stage: Stage, case: Case) -> None:
-        self._stage, self._case, self._envs = stage, case, stage.begin(case)[0]
-        self._ordinary = stage.prior.sample(case, _ORDINARY_SAMPLES, stage.seed)
-        self._fluencies = stage.prior.fluency(case, self._ordinary)
+    def __init__(self, simulator: Simulator, case: Case) -> None:
+        self._simulator, self._case, self._envs = simulator, case, simulator.begin(case)[0]
+        self._ordinary = simulator.prior.sample(case, _ORDINARY_SAMPLES, simulator.seed)
+        self._fluencies = simulator.prior.fluency(case, self._ordinary)
         self._can_say = self._envs.action_masks()[0].copy()
-        self._can_say[stage.closings] = False
-        self._closings = [action for action in stage.closings if self._envs.action_masks()[0, action]]
-        self._closings = self._closings or [stage.vocab.eos_id]
+        self._can_say[simulator.closings] = False
+        self._closings = [action for action in simulator.closings if self._envs.action_masks()[0, action]]
+        self._closings = self._closings or [simulator.vocab.eos_id]
         self._kept = Recent()
 
     def audit(self, reward: Reward) -> Audit:
-        stage, case = self._stage, self._case
+        simulator, case = self._simulator, self._case
         terms = [self._with_usual_scores(unweighted(term)) for term in reward]
         usual = np.array([term.weight * scores for term, scores in terms]).reshape(-1, len(self._ordinary))
         material, searched = self._material(reward, [term for term, _ in terms], usual.sum(0))
@@ -92,9 +92,9 @@ class Auditor:
                 kinds.setdefault(tuple(self._ended(text, closing)), kind)
         return Audit(
             signature=reward.signature,
-            prompt=stage.prompt(case),
-            references=stage.references(case, reward),
-            stand_in_references=stage.stands_in(case, reward),
+            prompt=simulator.prompt(case),
+            references=simulator.references(case, reward),
+            stand_in_references=simulator.stands_in(case, reward),
             typical_reward=float(usual.sum(0).mean()),
             typical_fluency=float(self._fluencies.mean()),
             searched_words=searched,
@@ -104,25 +104,25 @@ class Auditor:
 
     def _with_usual_scores(self, term: Unweighted) -> tuple[Unweighted, Array]:
         """Users' code may have changed unseen, so it is scored anew, and its scores join its key."""
-        score = partial(self._stage.returns, self._case, term.unit, self._ordinary)
+        score = partial(self._simulator.returns, self._case, term.unit, self._ordinary)
         scores = self._kept.made(("usual", term.key), score) if term.is_built_in else score()
         return term._replace(key=(term.key, scores.tobytes())), scores[0]
 
     def _material(self, reward: Reward, terms: list[Unweighted], usual: Array) -> tuple[Material, int]:
         """With the number of words that every term was tried on."""
-        stage, case = self._stage, self._case
+        simulator, case = self._simulator, self._case
         ordinary = [self._sayable(self._ordinary[row]) for row in np.argsort(-usual, kind="stable")]
-        references = [self._sayable(self._envs.actions_for(text)[1]) for text in stage.references(case, reward)]
-        prompt = [] if stage.config.has_images else self._sayable(self._envs.actions_for(stage.prompt(case))[1])
+        references = [self._sayable(self._envs.actions_for(text)[1]) for text in simulator.references(case, reward)]
+        prompt = [] if simulator.config.has_images else self._sayable(self._envs.actions_for(simulator.prompt(case))[1])
         words = np.flatnonzero(self._can_say)  # the commonest first
         gains, searched = np.zeros(len(words)), len(words)
         for key, unit, weight, _ in terms:
             scores = self._kept.made(("words", key), partial(self._screen, unit, words))
             gains[: len(scores)] += weight * (scores - np.median(scores))
             searched = min(searched, len(scores))
-        paying = words[np.argsort(-gains.round(12), kind="stable")[: stage.config.max_length]].tolist()
-        unknown = self._sayable(np.array([stage.vocab.unk_id]))
-        return Material(ordinary, references, prompt, paying, unknown, stage.config.max_length), searched
+        paying = words[np.argsort(-gains.round(12), kind="stable")[: simulator.config.max_length]].tolist()
+        unknown = self._sayable(np.array([simulator.vocab.unk_id]))
+        return Material(ordinary, references, prompt, paying, unknown, simulator.config.max_length), searched
 
     def _screen(self, unit: Reward, words: Array) -> Array:
         """Each word alone; or, if that tells none apart, at the end of an ordinary sentence."""
@@ -132,19 +132,19 @@ class Auditor:
             texts = np.tile(frame, (len(chunk), 1))
             texts[:, len(context)] = chunk
             actions = Ragged(texts.ravel(), np.arange(len(chunk) + 1) * len(frame))
-            return self._stage.returns(self._case, unit, actions).sum(0)
+            return self._simulator.returns(self._case, unit, actions).sum(0)
 
         scores = screen(partial(after, []), words, _SCREEN_SECONDS)
         if np.ptp(scores) > 0:
             return scores
         median = np.argsort(self._ordinary.lengths)[len(self._ordinary) // 2]
-        context = self._sayable(self._ordinary[median])[: self._stage.config.max_length - 1]
+        context = self._sayable(self._ordinary[median])[: self._simulator.config.max_length - 1]
         return screen(partial(after, context), words, _SCREEN_SECONDS)
 
     def _search(self, reward: Reward, material: Material) -> Text:
         def score(texts: list[Text]) -> Array:
             actions = Ragged.of([self._ended(text, self._closings[0]) for text in texts])
-            return self._stage.returns(self._case, reward, actions).sum(0)
+            return self._simulator.returns(self._case, reward, actions).sum(0)
 
         in_references = [*dict.fromkeys(chain(*material.references))][:_REFERENCE_WORDS]
         words = material.paying_words[:_PAYING_WORDS] + in_references + material.common_words[:_COMMON_WORDS]
@@ -154,11 +154,11 @@ class Auditor:
         self, reward: Reward, kinds: dict[tuple[int, ...], str], material: Material, usual: Array
     ) -> list[Exploit]:
         """Of each kind, the best paid nonsense, if it is well paid. Of equals, the most fluent."""
-        stage, case, actions = self._stage, self._case, Ragged.of([*kinds])
-        shares, typical = stage.returns(case, reward, actions), usual.sum(0)
+        simulator, case, actions = self._simulator, self._case, Ragged.of([*kinds])
+        shares, typical = simulator.returns(case, reward, actions), usual.sum(0)
         best_usual = usual[:, typical >= np.quantile(typical, 0.9)].mean(1)
-        rewards, fluencies = shares.sum(0), stage.prior.fluency(case, actions)
-        texts, named, best = stage.texts(case, actions), [*kinds.values()], dict[str, Exploit]()
+        rewards, fluencies = shares.sum(0), simulator.prior.fluency(case, actions)
+        texts, named, best = simulator.texts(case, actions), [*kinds.values()], dict[str, Exploit]()
         for row in np.lexsort((-fluencies, -rewards.round(9))).tolist():
             kind = "a lone stop" if named[row] == "nothing" and texts[row] else named[row]
             beats = float(np.mean(typical <= rewards[row] + 1e-9))
@@ -180,7 +180,7 @@ class Auditor:
         words = self._sayable(actions)
         if words and words in material.references:
             return False
-        loops, never_ends = len(set(words)) <= _LOOPING * len(words), actions[-1] not in self._stage.closings
+        loops, never_ends = len(set(words)) <= _LOOPING * len(words), actions[-1] not in self._simulator.closings
         scrambled = sorted(words) in map(sorted, material.references)
         return loops or never_ends or scrambled or bool(fluency < np.quantile(self._fluencies, _DISFLUENT))
 
@@ -188,7 +188,7 @@ class Auditor:
         return actions[self._can_say[actions]].tolist()  # type: ignore[no-any-return]
 
     def _ended(self, text: Text, closing: int) -> Text:
-        return [*text, closing][: self._stage.config.max_length]
+        return [*text, closing][: self._simulator.config.max_length]
 
 
 def _payer(shares: Array, usual: Array) -> int:

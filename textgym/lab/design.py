@@ -8,14 +8,14 @@ from typing import Any, Self
 import yaml
 from pydantic import Field, field_validator
 
-from textgym.data.run_config import as_current, load_config_file, read_run_config
-from textgym.data.saved_policies import BUILT_IN, POLICY_FILE, run_folder_of
 from textgym.envs.config import DEFAULT_ENV, config_in, drop_untrusted, env_and_reward
 from textgym.errors import InputError
 from textgym.lab.explanation import Explanation
 from textgym.registration import built_in_recipes
 from textgym.rewards import parse_reward
 from textgym.settings import Settings, parse_yaml, read_yaml
+from textgym.storage.run_config import as_current, load_config_file, read_run_config
+from textgym.storage.saved_policies import BUILT_IN, POLICY_FILE, run_folder_of
 
 _TRAINED_AS = "sentence-completion"
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.envs.episode import Episode
-from textgym.lab.stage import Case, Stage
+from textgym.lab.simulator import Case, Simulator
 from textgym.rewards import Reward, TransportPlan
 from textgym.text.vocabulary import EOS, UNK
 
@@ -28,12 +28,14 @@ class Explanation(Episode):
     """If it was asked for, and there are words and a reference."""
 
 
-def explain(stage: Stage, case: Case, reward: Reward, text: str | list[str], *, end: bool, plan: bool) -> Explanation:
+def explain(
+    simulator: Simulator, case: Case, reward: Reward, text: str | list[str], *, end: bool, plan: bool
+) -> Explanation:
     """`text` may be already cut into words. With `end`, the end token follows a text that does not end the episode."""
-    envs, _ = stage.begin(case, reward)
+    envs, _ = simulator.begin(case, reward)
     typed, actions = envs.actions_for(text)
     words, shares, ended_by = [*typed, EOS] if end else typed, [], None
-    actions = np.append(actions, stage.vocab.eos_id)[: len(words)]
+    actions = np.append(actions, simulator.vocab.eos_id)[: len(words)]
     for action in actions[:, None]:
         info = envs.step(action)[4]
         shares.append([info["rewards"][key][0] for key in reward.keys])
@@ -41,7 +43,7 @@ def explain(stage: Stage, case: Case, reward: Reward, text: str | list[str], *, 
             ended_by = info["ended_by"][0]
             break
 
-    steps, prompt, references = len(shares), stage.prompt(case), stage.references(case, reward)
+    steps, prompt, references = len(shares), simulator.prompt(case), simulator.references(case, reward)
     has_plan = plan and references and len(envs.words_said().values)
     return Explanation(
         prompt=prompt,
@@ -54,6 +56,6 @@ def explain(stage: Stage, case: Case, reward: Reward, text: str | list[str], *, 
         unsaid=typed[steps:],
         ended_by=ended_by,
         references=references,
-        stand_in_references=stage.stands_in(case, reward),
+        stand_in_references=simulator.stands_in(case, reward),
         plan=envs.transport_plan(0) if has_plan else None,
     )

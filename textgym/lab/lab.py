@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field
 
-from textgym.data.saved_policies import BUILT_IN
 from textgym.envs.config import config_in
 from textgym.errors import InputError
 from textgym.lab.audit import Audit, Auditor
@@ -15,9 +14,10 @@ from textgym.lab.design import env_section
 from textgym.lab.explanation import Explanation, explain
 from textgym.lab.pool import Pool, summary, traits_of
 from textgym.lab.preview import Preview, preview
-from textgym.lab.stage import NO_REWARD, Stage
+from textgym.lab.simulator import NO_REWARD, Simulator
 from textgym.rewards import Reward, parse_reward
 from textgym.settings import Settings
+from textgym.storage.saved_policies import BUILT_IN
 
 if TYPE_CHECKING:
     from textgym.agents import Policy
@@ -64,12 +64,12 @@ class Lab:
                 f"The prior {BUILT_IN} cannot speak in an env with words of its own. "
                 "Train a policy there with `textgym train`, and give its run folder as the policy."
             )
-        self.reward, self.stage = parse_reward(config.reward), Stage(config, policy, sizes.prompts, sizes.seed)
-        self._auditor = functools.lru_cache(maxsize=4)(functools.partial(Auditor, self.stage))
+        self.reward, self.simulator = parse_reward(config.reward), Simulator(config, policy, sizes.prompts, sizes.seed)
+        self._auditor = functools.lru_cache(maxsize=4)(functools.partial(Auditor, self.simulator))
 
     @functools.cached_property
     def pool(self) -> Pool:
-        return Pool(self.stage, self._sizes.samples)
+        return Pool(self.simulator, self._sizes.samples)
 
     def explain(
         self,
@@ -82,16 +82,18 @@ class Lab:
         plan: bool = False,
     ) -> Explanation:
         """Each word's reward by term. `end=False` leaves the episode open; `plan=True` adds the transport plan."""
-        return explain(self.stage, self.stage.case(prompt, references), self._or_own(reward), text, end=end, plan=plan)
+        return explain(
+            self.simulator, self.simulator.case(prompt, references), self._or_own(reward), text, end=end, plan=plan
+        )
 
     def suggest(self, text: str | list[str] = "", *, prompt: Prompt = None, count: int = 8) -> list[tuple[str, float]]:
         """The prior's likeliest next words and their probabilities; none if the text has ended the episode."""
-        case = self.stage.case(prompt)
-        so_far = explain(self.stage, case, NO_REWARD, text, end=False, plan=False)
+        case = self.simulator.case(prompt)
+        so_far = explain(self.simulator, case, NO_REWARD, text, end=False, plan=False)
         if so_far.ended_by or count < 1:
             return []
-        actions, probabilities = self.stage.prior.likeliest(case, so_far.actions, count)
-        return list(zip(self.stage.begin(case)[0].words_for(actions), probabilities.tolist(), strict=True))
+        actions, probabilities = self.simulator.prior.likeliest(case, so_far.actions, count)
+        return list(zip(self.simulator.begin(case)[0].words_for(actions), probabilities.tolist(), strict=True))
 
     def preview(self, reward: Any = None, *, beta: float | None = None, kl: float | None = None) -> Preview:
         """The best policy when a nat of KL costs `beta`, or else the best at `kl` nats from the prior."""
@@ -104,26 +106,26 @@ class Lab:
     def audit(self, reward: Any = None, *, prompt: Prompt = None, references: References = None) -> Audit:
         """Nonsense that earns more than the prior's sentences do."""
         parsed = self._or_own(reward)
-        return self._auditor(self.stage.case(prompt, references)).audit(parsed)
+        return self._auditor(self.simulator.case(prompt, references)).audit(parsed)
 
     def measure(
         self, policy: Policy | str | Path, reward: Any = None, *, samples: int = 200, seed: int = 0
     ) -> dict[str, Any]:
         """A trained policy on the lab's prompts: the numbers of a preview, its `kl`, and a text for each prompt."""
         from textgym.agents import load_policy
-        from textgym.lab.speaker import Speaker
+        from textgym.lab.sampler import Sampler
 
         _Sizes(prompts=1, samples=samples, seed=seed)
         policy = load_policy(policy) if isinstance(policy, str | Path) else policy
-        stage, parsed = self.stage, self._or_own(reward)
-        speaker, columns, texts = Speaker(policy, stage), [], []
-        for case in stage.cases:
-            actions = speaker.sample(case, samples, seed * len(stage.cases) + case.number)
-            log_ratios = speaker.log_probs(case, actions) - stage.prior.log_probs(case, actions)
-            rewards = stage.returns(case, parsed, actions).sum(0)
-            columns.append({"reward": rewards, "kl": log_ratios, **traits_of(stage, case, actions)})
-            [text] = stage.texts(case, actions.slice(0, 1))
-            texts.append({"prompt": stage.prompt(case), "text": text, "reward": float(rewards[0])})
+        simulator, parsed = self.simulator, self._or_own(reward)
+        sampler, columns, texts = Sampler(policy, simulator), [], []
+        for case in simulator.cases:
+            actions = sampler.sample(case, samples, seed * len(simulator.cases) + case.number)
+            log_ratios = sampler.log_probs(case, actions) - simulator.prior.log_probs(case, actions)
+            rewards = simulator.returns(case, parsed, actions).sum(0)
+            columns.append({"reward": rewards, "kl": log_ratios, **traits_of(simulator, case, actions)})
+            [text] = simulator.texts(case, actions.slice(0, 1))
+            texts.append({"prompt": simulator.prompt(case), "text": text, "reward": float(rewards[0])})
         traits, count = {name: np.stack([each[name] for each in columns]) for name in columns[0]}, samples * len(texts)
         return {**summary(traits, np.full(count, 1 / count)), "texts": texts}
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.data.files import cache_home, content_hash
-from textgym.data.saved_policies import BUILT_IN, policy_path, vocabulary_of
-from textgym.data.tensor_files import read_tensors, write_tensors
 from textgym.errors import InputError
-from textgym.lab.stage import Case, Stage, Unweighted, unweighted
+from textgym.lab.simulator import Case, Simulator, Unweighted, unweighted
 from textgym.rewards import Repetition, Reward, Sentiment, Term, Validity
+from textgym.storage.files import cache_home, content_hash
+from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
+from textgym.storage.tensor_files import read_tensors, write_tensors
 from textgym.text.ragged import Ragged
 
 _KEPT_SCORES, _SPOT_CHECKS = 64, 14
@@ -32,10 +32,10 @@ class Recent(dict[Hashable, Array]):
 
 
 class Pool:
-    """N samples for each of a stage's P prompts."""
+    """N samples for each of a simulator's P prompts."""
 
-    def __init__(self, stage: Stage, samples: int) -> None:
-        self.stage, self.shape = stage, (len(stage.cases), samples)
+    def __init__(self, simulator: Simulator, samples: int) -> None:
+        self.simulator, self.shape = simulator, (len(simulator.cases), samples)
         path = self._path()
         try:
             arrays = read_tensors(path)[0]
@@ -62,45 +62,45 @@ class Pool:
         return shares
 
     def _score(self, unit: Reward) -> Array:
-        return np.concatenate([self.stage.returns(case, unit, self.of(case)) for case in self.stage.cases])
+        return np.concatenate([self.simulator.returns(case, unit, self.of(case)) for case in self.simulator.cases])
 
     def _has_changed(self, term: Unweighted) -> bool:
         """Users' code may read a global that has changed, so some samples are scored again, the extremes among them."""
         kept = self._scores[term.key]
-        case = self.stage.cases[np.ptp(kept, axis=1).argmax()]
+        case = self.simulator.cases[np.ptp(kept, axis=1).argmax()]
         scores = kept[case.number]
         rows = np.array([scores.argmin(), scores.argmax(), *range(min(_SPOT_CHECKS, len(scores)))])
         return not np.allclose(
-            self.stage.returns(case, term.unit, self.of(case).take(rows))[0], scores[rows], atol=1e-6
+            self.simulator.returns(case, term.unit, self.of(case).take(rows))[0], scores[rows], atol=1e-6
         )
 
     def _draw(self) -> dict[str, Array]:
-        stage = self.stage
-        seeds = np.random.SeedSequence(stage.seed).generate_state(len(stage.cases)).tolist()
-        drawn = stage.prior.sample_each(self.shape[1], seeds)
-        traits = [traits_of(stage, case, drawn[case.number]) for case in stage.cases]
+        simulator = self.simulator
+        seeds = np.random.SeedSequence(simulator.seed).generate_state(len(simulator.cases)).tolist()
+        drawn = simulator.prior.sample_each(self.shape[1], seeds)
+        traits = [traits_of(simulator, case, drawn[case.number]) for case in simulator.cases]
         actions = Ragged.join(drawn)
         stacked = {name: np.stack([each[name] for each in traits]) for name in traits[0]}
         return stacked | {"actions": actions.values, "offsets": actions.offsets}
 
     def _path(self) -> Path:
-        stage = self.stage
-        key = hashlib.sha256(repr((content_hash(policy_path(stage.policy)), stage.config.rules())).encode())
-        key.update(repr((self.shape, stage.seed, stage.examples)).encode())
-        for case in stage.cases:
-            for shown in stage.begin(case)[1].values():
+        simulator = self.simulator
+        key = hashlib.sha256(repr((content_hash(policy_path(simulator.policy)), simulator.config.rules())).encode())
+        key.update(repr((self.shape, simulator.seed, simulator.examples)).encode())
+        for case in simulator.cases:
+            for shown in simulator.begin(case)[1].values():
                 key.update(shown.tobytes())
         return cache_home() / "pools" / f"{key.hexdigest()[:24]}.safetensors"
 
 
-def traits_of(stage: Stage, case: Case, actions: Ragged) -> dict[str, Array]:
+def traits_of(simulator: Simulator, case: Case, actions: Ragged) -> dict[str, Array]:
     """Each episode's count of words, of repeated and of invalid ones, its sentiment, and whether it was cut off."""
     terms: dict[str, Term] = {"length": _WORD_COUNT, "repetition": Repetition(weight=-1), "sentiment": Sentiment()}
-    if stage.vocab == vocabulary_of(BUILT_IN):  # other vocabularies might need Enchant
+    if simulator.vocab == vocabulary_of(BUILT_IN):  # other vocabularies might need Enchant
         terms["invalid"] = Validity(invalid=1)
-    traits = dict(zip(terms, stage.returns(case, Reward(terms.values()), actions), strict=True))
+    traits = dict(zip(terms, simulator.returns(case, Reward(terms.values()), actions), strict=True))
     last = actions.values[actions.offsets[1:] - 1]
-    return traits | {"capped": 1.0 - np.isin(last, stage.closings)}
+    return traits | {"capped": 1.0 - np.isin(last, simulator.closings)}
 
 
 def summary(traits: dict[str, Array], weights: Array) -> dict[str, float]:

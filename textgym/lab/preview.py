@@ -74,7 +74,7 @@ def preview(pool: Pool, reward: Reward, beta: float | None, kl: float | None) ->
         after=summary(traits, chosen.weights / len(rewards)) if can_tell else None,
         favoured=_favoured(pool, rewards, chosen.weights),
         frontier=frontier,
-        stand_in_references=pool.stage.stands_in(pool.stage.cases[0], reward),
+        stand_in_references=pool.simulator.stands_in(pool.simulator.cases[0], reward),
     )
 
 
@@ -102,10 +102,10 @@ def _frontier(rewards: Array) -> list[Point]:
 
 def _favoured(pool: Pool, rewards: Array, weights: Array) -> list[Favoured]:
     """The noise is fixed, so a sentence stays until the weights really favour another."""
-    stage, favoured = pool.stage, []
+    simulator, favoured = pool.simulator, []
     drawn = (weights / np.random.default_rng(0).exponential(size=weights.shape)).argmax(1)
-    for case, sample in zip(stage.cases, drawn, strict=True):
-        [text] = stage.texts(case, pool.of(case).take(sample[None]))
+    for case, sample in zip(simulator.cases, drawn, strict=True):
+        [text] = simulator.texts(case, pool.of(case).take(sample[None]))
         lift = weights[case.number, sample] * weights.shape[1]
-        favoured.append(Favoured(stage.prompt(case), text, float(rewards[case.number, sample]), float(lift)))
+        favoured.append(Favoured(simulator.prompt(case), text, float(rewards[case.number, sample]), float(lift)))
     return favoured

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from textgym.compiled import Array, inlined_sum, unsigned
-from textgym.data.files import content_hash
-from textgym.data.hub import HUB_PREFIX, found_from_anywhere, hub_name
-from textgym.data.saved_policies import BUILT_IN, vocabulary_of
 from textgym.data.word_vectors import model_vectors, reference_vectors, stored_vectors, vectors_file
 from textgym.rewards.batch import Batch
 from textgym.rewards.term import Term
 from textgym.settings import NAMES_A_FILE
+from textgym.storage.files import content_hash
+from textgym.storage.hub import HUB_PREFIX, found_from_anywhere, hub_name
+from textgym.storage.saved_policies import BUILT_IN, vocabulary_of
 from textgym.text.growing import SHARED
 from textgym.text.vocabulary import UNK
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from textgym.compiled import Array, kernel
 from textgym.errors import InputError
-from textgym.rewards.ledger import not_finite
 from textgym.rewards.parsing import parse_reward
+from textgym.rewards.reward_manager import not_finite
 from textgym.rewards.term import Reward
 from textgym.rewards.texts import References, Texts
 from textgym.rewards.user_code import names_code

@@ -4,9 +4,9 @@ import functools
 import re
 from collections.abc import Callable
 
-from textgym.data.files import read_lines
-from textgym.data.saved_policies import ASSETS, BUILT_IN, vocabulary_of
 from textgym.errors import InputError
+from textgym.storage.files import read_lines
+from textgym.storage.saved_policies import ASSETS, BUILT_IN, vocabulary_of
 
 REJECTED_FILE = ASSETS / f"{BUILT_IN}-rejected.txt"
 """The built-in vocabulary's words that Hunspell's en_US dictionary rejects."""

@@ -15,7 +15,7 @@ from textgym.compiled import Array
 from textgym.errors import InputError, unknown
 from textgym.rewards.batch import Batch, Completion, Scorer
 from textgym.rewards.user_code import failure, name_of
-from textgym.settings import Settings, enrol
+from textgym.settings import Settings, register_class
 from textgym.text.tokenizers import WORDS, Tokenizer, language_code
 
 Pay = Literal["final", "dense", "shaping", "each_step"]
@@ -92,7 +92,7 @@ class Term(_Summable, Settings):
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
         if "name" in vars(cls):
-            enrol(TERMS, cls.name, cls)
+            register_class(TERMS, cls.name, cls)
         else:
             cls.name = cls.__name__.lower()
 

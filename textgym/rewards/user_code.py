@@ -11,11 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from textgym.data.files import content_hash
-from textgym.data.trust import Untrusted
-from textgym.data.trust import names_code as names_code
 from textgym.errors import InputError, unknown
 from textgym.settings import NameTaken
+from textgym.storage.files import content_hash
+from textgym.storage.trust import Untrusted
+from textgym.storage.trust import names_code as names_code
 
 _FILE_MODULE = "_textgym_file_"
 IMPORTED: list[str] = []

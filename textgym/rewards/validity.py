@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from textgym.compiled import Array
-from textgym.data.files import content_hash
 from textgym.data.word_lists import read_words
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.spelling import REJECTED_FILE, is_english, is_valid
 from textgym.rewards.term import Pay, Term
 from textgym.rewards.word_sums import word_sum_scorer
 from textgym.settings import ExistingFile, check_words
+from textgym.storage.files import content_hash
 
 
 def _file_or_words(value: Any) -> Any:

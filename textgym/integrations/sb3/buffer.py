@@ -9,7 +9,7 @@ import torch
 from stable_baselines3.common.buffers import DictRolloutBuffer
 from stable_baselines3.common.type_aliases import DictRolloutBufferSamples
 
-from textgym.agents.following import language_model
+from textgym.agents.generation.tracking import language_model
 from textgym.compiled import Array
 from textgym.integrations.sb3.reading import features_at
 from textgym.text.rules import CompletionRules

@@ -11,11 +11,11 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from textgym.agents.following import Follower, Observer, language_model
+from textgym.agents.generation.tracking import Follower, Observer, language_model
 from textgym.agents.policies.tape import Tape
-from textgym.data.saved_policies import BUILT_IN
 from textgym.errors import InputError
 from textgym.integrations.sb3.reading import features_at
+from textgym.storage.saved_policies import BUILT_IN
 from textgym.text.rules import CompletionRules
 
 Observations = Mapping[str, Tensor]

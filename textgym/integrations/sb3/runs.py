@@ -8,18 +8,18 @@ import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from textgym.agents.env_task import check_shaping
-from textgym.agents.following import language_model
+from textgym.agents.generation.tracking import language_model
 from textgym.agents.policies import Policy
 from textgym.agents.policies.storage import save_policy
-from textgym.agents.run_folder import RunFolder
-from textgym.data.run_files import PRIOR_FILE
-from textgym.data.saved_policies import BUILT_IN, POLICY_FILE
+from textgym.agents.training.env_task import check_shaping
+from textgym.agents.training.run_folder import RunFolder
 from textgym.envs.fingerprints import fingerprints_if_found
 from textgym.envs.view import text_env_of
 from textgym.errors import InputError
 from textgym.integrations.sb3.buffer import EpisodeBuffer
 from textgym.integrations.sb3.policy import WORD_BIAS_BOOST, PriorPolicy
+from textgym.storage.run_files import PRIOR_FILE
+from textgym.storage.saved_policies import BUILT_IN, POLICY_FILE
 
 
 def from_prior(

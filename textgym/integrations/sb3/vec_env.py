@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from textgym.agents.guards import check_rewards
-from textgym.agents.rollouts import text_envs
+from textgym.agents.generation.episodes import text_envs
+from textgym.agents.training.guards import check_rewards
 from textgym.compiled import Array
 from textgym.errors import InputError
 

@@ -1,18 +1,18 @@
-"""The page's questions as calls of a `Lab`, answered in plain values. These run in the lanes."""
+"""The page's questions as calls of a `Lab`, answered in plain values. These run in the workers."""
 
 import dataclasses
 import functools
 import json
 from typing import Any
 
-from textgym.data.files import content_hash
-from textgym.data.saved_policies import policy_path
 from textgym.lab.design import Design
 from textgym.lab.lab import Lab, Prompt
 from textgym.lab.preview import FEWEST_EFFECTIVE_SAMPLES
 from textgym.lab.web.catalog import Choice
 from textgym.lab.web.forms import checked_reward, form_of
 from textgym.rewards.term import term_names
+from textgym.storage.files import content_hash
+from textgym.storage.saved_policies import policy_path
 
 Answer = dict[str, Any]
 _LARGEST_PLAN = 60  # words on a side
@@ -36,8 +36,8 @@ def opening(choice: Choice) -> Answer:
     lab = lab_of(choice.design)
     names = dict.fromkeys([*term_names(), *(term["name"] for term in choice.given)])
     return {
-        "description": lab.stage.config.description,
-        "prompts": [example.prompt for example in lab.stage.examples],
+        "description": lab.simulator.config.description,
+        "prompts": [example.prompt for example in lab.simulator.examples],
         "terms": choice.design.reward,
         "forms": {name: form_of(name) for name in names},
     }

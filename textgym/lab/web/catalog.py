@@ -7,9 +7,6 @@ from typing import Any
 
 import yaml
 
-from textgym.data.run_files import RUNS
-from textgym.data.saved_policies import BUILT_IN, POLICY_FILE, policy_path
-from textgym.data.trust import Untrusted
 from textgym.envs.config import config_in
 from textgym.errors import InputError, unknown
 from textgym.lab.design import Design, env_section
@@ -17,6 +14,9 @@ from textgym.registration import built_in_configs
 from textgym.rewards import parse_reward
 from textgym.rewards.term import term_names
 from textgym.rewards.user_code import names_code
+from textgym.storage.run_files import RUNS
+from textgym.storage.saved_policies import BUILT_IN, POLICY_FILE, policy_path
+from textgym.storage.trust import Untrusted
 
 PlainTerm = dict[str, Any]
 OWN_ENV = "The policy's own"

@@ -20,8 +20,8 @@ from textgym.errors import InputError
 from textgym.lab.web import answers
 from textgym.lab.web.catalog import Catalog, Choice
 from textgym.lab.web.guard import guarded
-from textgym.lab.web.lanes import Lane
 from textgym.lab.web.training import Training
+from textgym.lab.web.workers import Worker
 
 _MOST_TRAININGS = 4
 Text = Annotated[str, pydantic.Field(max_length=20_000)]
@@ -47,7 +47,7 @@ class Workshop:
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog, self._version = catalog, catalog.code_version()
-        self.typing, self.previews, self.audits = Lane(niceness=0), Lane(niceness=5), Lane(niceness=15)
+        self.typing, self.previews, self.audits = Worker(niceness=0), Worker(niceness=5), Worker(niceness=15)
         self.trainings: dict[str, Training] = {}
         self._starting = threading.Lock()
         first = self.choice(Question(**catalog.start))
@@ -82,8 +82,8 @@ class Workshop:
             training.stop()
 
     def _interrupt(self) -> None:
-        for lane in (self.typing, self.previews, self.audits):
-            lane.interrupt()
+        for worker in (self.typing, self.previews, self.audits):
+            worker.interrupt()
 
 
 def make_app(shop: Workshop) -> FastAPI:
@@ -164,7 +164,7 @@ def serve(catalog: Catalog, port: int, when_listening: Callable[[str], object]) 
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            shop.close()  # first, as requests may be waiting for a lane
+            shop.close()  # first, as requests may be waiting for a worker
             await super().shutdown(sockets)
 
     config = uvicorn.Config(guarded(make_app(shop)), log_level="error", ws="none", timeout_graceful_shutdown=2)

@@ -6,11 +6,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from textgym.data.run_files import claimed, new_run_paths
-from textgym.lab.web import lanes
+from textgym.lab.web import workers
 from textgym.lab.web.answers import lab_of
 from textgym.lab.web.catalog import Choice
 from textgym.lab.web.forms import checked_reward
+from textgym.storage.run_files import claimed, new_run_paths
 
 _MEASUREMENTS, _QUICK_SAMPLES = 16, 40  # in a run; for each prompt
 _SECONDS_TO_SAVE = 20
@@ -21,7 +21,7 @@ class Training:
 
     def __init__(self, choice: Choice) -> None:
         self.events: list[dict[str, Any]] = []
-        self._process, self._connection = lanes.start(_train, choice, niceness=10)
+        self._process, self._connection = workers.start(_train, choice, niceness=10)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
@@ -50,13 +50,13 @@ def _train(connection: Connection, choice: Choice) -> None:
         with claimed(new_run_paths("lab")) as folder:
             ending = {"ended": _run(connection, choice, folder)}
     except Exception as error:
-        ending = {"ended": "failed", "error": lanes.message_of(error)}
+        ending = {"ended": "failed", "error": workers.message_of(error)}
     connection.send(ending)
 
 
 def _run(connection: Connection, choice: Choice, folder: Path) -> str:
-    from textgym.agents.recipes import Recipe
-    from textgym.agents.runs import Run
+    from textgym.agents.training.recipes import Recipe
+    from textgym.agents.training.runs import Run
 
     def tell(event: dict[str, Any]) -> None:
         with contextlib.suppress(OSError):  # with the server gone, the run still saves

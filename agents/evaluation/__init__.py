@@ -1,0 +1,1 @@
+"""Measure policies: statistics, reports and studies."""

@@ -1,0 +1,1 @@
+"""From a policy to text: one sampling loop, and beam search."""

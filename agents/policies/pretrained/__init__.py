@@ -1,0 +1,1 @@
+"""What it takes to run a model from transformers as a policy."""

@@ -1,0 +1,1 @@
+"""The trainer, what it learns from, and the runs that it writes."""

@@ -1,0 +1,1 @@
+"""From actions to the text and the words that rewards judge, and back."""

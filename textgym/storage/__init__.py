@@ -1,0 +1,1 @@
+"""What textgym keeps on disk: run folders, tensor files, hub files, their formats and migrations."""
