@@ -1,5 +1,6 @@
 """Policies, objectives and the one trainer. Importing this package imports torch."""
 
+from textgym.agents import objectives as objectives  # which registers them
 from textgym.agents.evaluation.played_split import evaluate_policy
 from textgym.agents.policies import LstmConfig, LstmPolicy, Policy
 from textgym.agents.policies.storage import load_policy

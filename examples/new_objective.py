@@ -4,8 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from textgym.agents.objectives import Objective
-from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.objectives import Objective, Rollout
 
 
 class BestOfN(Objective):
@@ -16,7 +15,7 @@ class BestOfN(Objective):
     def fewest_samples_per_prompt(self) -> int:
         return 2
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        returns = (batch.sampled.rewards + batch.bonuses).sum(1).view(-1, batch.samples_per_prompt)  # (prompts, N)
-        log_probs = batch.log_probs.sum(1).view_as(returns)
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        returns = (rollout.samples.rewards + rollout.samples.bonuses).sum(1).view(-1, rollout.samples_per_prompt)
+        log_probs = rollout.samples.log_probs.sum(1).view_as(returns)  # (prompts, N)
         return -log_probs.gather(1, returns.argmax(1, keepdim=True)).mean()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from textgym.agents.policies import Padded, Policy, PolicyConfig, State, WordLayer, WordReading, WordStepper
+from textgym.agents.policies import Policy, PolicyConfig, Prompts, State, WordLayer
 from textgym.text.vocabulary import Vocabulary
 
 
@@ -22,35 +22,11 @@ class GruPolicy(Policy):
         super().__init__(config, vocab)
         self.words, self.cell = WordLayer(len(vocab), config.width, cutoffs=()), nn.GRUCell(config.width, config.width)
 
-    def after_word(self, hidden: Tensor, ids: Tensor) -> Tensor:
-        return self.cell(5 * self.words.embed(ids), hidden)
-
-    def after_prompts(self, prompts: Padded) -> Tensor:
-        hidden = torch.zeros(len(prompts), self.words.width, device=self.device)
+    def start(self, prompts: Prompts) -> State:
+        state = State(torch.zeros(len(prompts), self.words.width, device=self.device))
         for ids, is_word in zip(prompts.filled(0).T, prompts.mask.T, strict=True):
-            hidden = torch.where(is_word[:, None], self.after_word(hidden, ids), hidden)
-        return self.after_word(hidden, torch.full_like(prompts.lengths, self.vocab.eos_id))
+            state = State(torch.where(is_word[:, None], self.step(state, ids).features, state.features))
+        return self.step(state, torch.full_like(prompts.lengths, self.vocab.eos_id))
 
-    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> WordReading:
-        """For learning: the features before each of the completions' words."""
-        features = [self.after_prompts(prompts)]
-        for ids in completions.filled(0).T[:-1]:
-            features.append(self.after_word(features[-1], ids))
-        return WordReading(completions, torch.stack(features, 1)[completions.mask], self.words)
-
-    def stepper(self) -> GruStepper:
-        return GruStepper(self)
-
-
-class GruStepper(WordStepper):
-    """For sampling and search: a word at a time."""
-
-    def __init__(self, policy: GruPolicy) -> None:
-        super().__init__(policy.words)
-        self.policy = policy
-
-    def begin(self, prompts: Padded) -> State:
-        return (self.policy.after_prompts(prompts),)
-
-    def advance(self, state: State, ids: Tensor) -> State:
-        return (self.policy.after_word(state[0], ids),)
+    def step(self, state: State, actions: Tensor) -> State:
+        return State(self.cell(5 * self.words.embed(actions), state.features))

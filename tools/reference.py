@@ -23,17 +23,16 @@ API = {
     "textgym.text.vocabulary": "Vocabulary",
     "textgym.rewards": "Term Reward Completion Batch parse_reward report TransportPlan",
     "textgym.agents": "Trainer Reinforce SelfCritical PPO GRPO MaximumLikelihood OTRL load_policy evaluate_policy",
-    "textgym.agents.objectives": "Objective",
-    "textgym.agents.training.rollout": "EnvBatch",
-    "textgym.agents.policies": "Policy PolicyConfig Stepper WordStepper Reading WordReading Padded WordLayer",
+    "textgym.agents.objectives": "Objective Rollout Samples TeacherForced",
+    "textgym.agents.policies": "Policy PolicyConfig State Distribution Categorical Constraint Padded WordLayer",
     "textgym.lab": "Lab Design",
     "textgym.integrations": "KLPenalty TopK VectorTopK Encoder trl_reward",
 }
 
 INTERNAL = {
-    "by_frequency", "continued", "details", "for_prompts", "from_yaml", "next_pass", "show", "split_chunk", "summed",
-    "with_own_reward", "biases_and_others", "needing_references", "to_python", "all_unread", "copy_only",
-    "own_keys", "recall", "recording", "by_step", "pretrained_policy",
+    "by_frequency", "continued", "details", "for_prompts", "from_yaml", "show", "split_chunk", "summed",
+    "with_own_reward", "biases_and_others", "needing_references", "to_python", "all_unread",
+    "own_keys", "band_logits", "in_tails", "recorded", "pretrained_policy",
 }  # fmt: skip
 
 

@@ -1,22 +1,22 @@
 """Measure a policy on a split of an env."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
-from textgym.agents.evaluation.statistics import describe
-from textgym.agents.generation.decoding import Decoding, chooser, completer
-from textgym.agents.generation.episodes import Episodes, begin_episodes, play, replay
+from textgym.agents.evaluation.kl import episode_kl
+from textgym.agents.evaluation.statistics import Metrics, describe
+from textgym.agents.generation.completing import complete
+from textgym.agents.generation.decoding import Decoding
+from textgym.agents.generation.episodes import Episodes, check_fit, replayed, reset
 from textgym.agents.policies.base import Policy
-from textgym.agents.training.task import Metrics
 from textgym.compiled import Array
 from textgym.data.corpus import load_corpus
 from textgym.envs import EnvConfig, TextVectorEnv
-from textgym.envs.view import CoreView
 from textgym.errors import InputError
 from textgym.rewards import Validity, score
 from textgym.rewards.reports import FAMILIES, REPORTED_WITH, Outputs
@@ -43,20 +43,10 @@ def evaluate_policy(
     """Statistics of episodes on the config's split, and the corpus scores against any references.
 
     By default each example with references is played once, or there are 5,000 episodes. Keywords are `Decoding`'s.
+    The env's bans hold beside the policy's own, and no policy is changed.
     """
     played = PlayedSplit(policy, config, Decoding(**decoding), episodes, seed)
     return played.statistics(prior) | played.corpus_scores()
-
-
-def check_fit(policy: Policy, envs: CoreView) -> None:
-    if policy.vocab != envs.vocab:
-        raise InputError(
-            f"The policy has {policy.vocab} and the env {envs.vocab}. "
-            "Make the env with vocabulary= set to the policy's run folder."
-        )
-    if policy.sees_images != envs.config.has_images:
-        reads, shows = ("images", "text") if policy.sees_images else ("text", "images")
-        raise InputError(f"The policy reads {reads}, and the env shows {shows}.")
 
 
 class PlayedSplit:
@@ -71,34 +61,34 @@ class PlayedSplit:
         if decoding.max_length:
             raise InputError("In an env, max_length is the env's setting, not one of decoding.")
         self.policy, self.decoding = policy, decoding
-        rows = _ROWS_AT_ONCE // (2 if decoding.beam else 1) // policy.bulk
+        rows = _ROWS_AT_ONCE // (2 if decoding.beam else 1) // policy.cost_factor
         self.envs = envs = TextVectorEnv(config, rows, "Disabled")
         check_fit(policy, envs)
         examples = envs.examples
-        episodes = episodes or (
-            len(examples) if examples.have_references else EPISODES_WITHOUT_REFERENCES // policy.bulk
-        )
+        usual = len(examples) if examples.have_references else EPISODES_WITHOUT_REFERENCES // policy.cost_factor
+        episodes = episodes or usual
         indices = np.resize(np.random.default_rng(0).permutation(len(examples)), episodes)
         self.indices = indices[np.argsort(examples.prompts.lengths[indices], kind="stable")]  # for less padding
-        if decoding.beam and policy.rules != config.rules():
-            policy.follow(config.rules())
-        episodes_of = _player(policy, decoding, torch.Generator(policy.device).manual_seed(seed))
+        rules, generator = policy.with_own_bans(config.rules()), torch.Generator(policy.device).manual_seed(seed)
         self.batches: list[Episodes] = []
-        self._said: list[tuple[Lexicon, Ragged]] = []
+        self._words: list[tuple[Lexicon, Ragged]] = []
         for chosen in np.split(self.indices, range(envs.num_envs, episodes, envs.num_envs)):
             if len(chosen) < envs.num_envs:
                 envs = TextVectorEnv(config, len(chosen), "Disabled")
-            self.batches.append(episodes_of(envs, chosen))
-            self._said.append((envs.examples.lexicon, envs.words_said()))
+            prompts = reset(envs, chosen, policy.device)
+            completions = complete(policy, prompts, rules, decoding, generator)
+            self.batches.append(replayed(envs, prompts, completions, policy.constraint(prompts, rules)))
+            self._words.append((envs.examples.lexicon, envs.words_said()))
 
     @torch.no_grad()
     def statistics(self, prior: Policy | None = None) -> Metrics:
         """With a prior and plain sampling, the KL too."""
         metrics = {"episodes": len(self.indices), **describe(self.batches, self.policy.vocab)}
         if prior is not None and self.decoding == Decoding():
-            said = [(episodes.prompts, episodes.completions) for episodes in self.batches]
-            log_ratio = sum((self.policy.log_probs(*each) - prior.log_probs(*each)).sum().item() for each in said)
-            metrics["kl"] = log_ratio / len(self.indices)
+            kls = [
+                episode_kl(self.policy, prior, each.prompts, each.completions, each.constraint) for each in self.batches
+            ]
+            metrics["kl"] = torch.cat(kls).mean().item()
         return metrics | self._invalid_share()
 
     def outputs(self) -> list[dict[str, Any]]:
@@ -139,7 +129,7 @@ class PlayedSplit:
         return Outputs(hypotheses, references, lexicon.tokenized, config.language, vocab.lowercase)
 
     def _written(self, spelling: Spelling) -> list[str]:
-        return [text for lexicon, said in self._said for text in lexicon.writer_of(spelling).write_all(said)]
+        return [text for lexicon, words in self._words for text in lexicon.writer_of(spelling).write_all(words)]
 
     def _invalid_share(self) -> Metrics:
         """By the reward's own dictionary, or by the built-in one; other vocabularies might need Enchant."""
@@ -149,19 +139,3 @@ class PlayedSplit:
         counts = Counter(" ".join(self._written(self.envs.examples.lexicon.scheme.as_words)).split())
         invalid = score(Validity(invalid=1, words=term.words if term else None), counts, tokenized=True)
         return {"invalid": float(np.dot(invalid, [*counts.values()]) / max(counts.total(), 1))}
-
-
-def _player(
-    policy: Policy, decoding: Decoding, generator: torch.Generator
-) -> Callable[[TextVectorEnv, Array], Episodes]:
-    """From envs and an example for each, to their episodes."""
-    if not decoding.beam:
-        stepper = policy.stepper()
-        return lambda envs, examples: play(envs, stepper, examples, chooser(stepper, decoding, generator))
-    search = completer(policy, decoding, generator)
-
-    def searched(envs: TextVectorEnv, examples: Array) -> Episodes:
-        prompts = begin_episodes(envs, examples, policy.device)
-        return replay(envs, prompts, search(prompts))
-
-    return searched

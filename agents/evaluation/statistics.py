@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from textgym.agents.generation.episodes import Episodes
-from textgym.agents.training.task import Metrics
 from textgym.compiled import Array
 from textgym.text.interning import intern
 from textgym.text.joiners import bare_words
@@ -14,6 +14,8 @@ from textgym.text.ragged import Ragged, offsets_of
 from textgym.text.rules import SENTENCE_STOPS
 from textgym.text.tokenizing import tokenize
 from textgym.text.vocabulary import Vocabulary
+
+Metrics = dict[str, Any]
 
 _DANGLING = {"a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for", "from", "by"}
 

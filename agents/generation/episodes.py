@@ -1,36 +1,99 @@
 """Play episodes through the public vector env."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
-from gymnasium.vector import VectorEnv
 from torch import Tensor
 
-from textgym.agents.generation.decoding import Choose, Ends, Guided, end_mask, unroll, unroll_on_device
-from textgym.agents.policies.base import Stepper
+from textgym.agents.generation.completing import decode_by_rules
+from textgym.agents.generation.sampling import Choose, decode
+from textgym.agents.policies.base import Policy
+from textgym.agents.policies.constraints import Constraint, both
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.compiled import Array
 from textgym.envs import TextVectorEnv
+from textgym.envs.recorder import Envs, Recorder, replay
+from textgym.envs.view import CoreView
 from textgym.errors import InputError
-
-Envs = VectorEnv[dict[str, Array], Array, Array]
 
 
 @dataclass(frozen=True)
 class Episodes:
     """One from each env."""
 
-    prompts: Padded
+    prompts: Prompts
     completions: Padded
     """The actions, the end token among them."""
-    rewards: Tensor  # (B, T), 0 after an episode's end
+    constraint: Constraint
+    """That which they were chosen under."""
+    rewards: Tensor
+    """(B, T), with 0 after an episode's end."""
     terms: dict[str, Array]
     """Each term's share of each episode's return."""
     texts: list[str]
     capped: Array
     """Which episodes ran to `max_length`."""
+
+    @staticmethod
+    def recorded(prompts: Prompts, completions: Padded, constraint: Constraint, recorder: Recorder) -> Episodes:
+        rewards = torch.tensor(recorder.rewards(), dtype=torch.float32, device=prompts.ids.device)
+        return Episodes(prompts, completions, constraint, rewards, recorder.terms, [*recorder.texts], recorder.capped)
+
+
+@dataclass(frozen=True, eq=False)
+class WrapperMasks(Constraint):
+    """A wrapper's `action_masks()`. Each step's are read as the episodes reach it, and kept for scoring."""
+
+    read: Callable[[], Array]
+    history: list[Tensor]  # (envs, V) for each step
+    steps: int
+    rows: Tensor
+    inner: Constraint
+
+    def allowed(self) -> Tensor:
+        if self.steps < len(self.history):
+            return self.history[self.steps][self.rows]
+        masks = torch.tensor(self.read(), device=self.rows.device)
+        masks[self.rows] = allowed = both(masks[self.rows], self.inner)
+        self.history.append(masks)
+        return allowed
+
+    def step(self, actions: Tensor) -> Self:
+        return replace(self, steps=self.steps + 1, inner=self.inner.step(actions))
+
+
+def play(envs: Envs, policy: Policy, examples: Array, choose: Choose, *, in_step: bool = False) -> Episodes:
+    """An episode of each example. With `in_step`, `choose` may ask the envs about the state that it chooses in."""
+    env, prompts = text_envs(envs), reset(envs, examples, policy.device)
+    rules = policy.with_own_bans(env.config.rules())
+    constraint = policy.constraint(prompts, rules)
+    if envs is env and not in_step:  # only the rules end an episode, so the policy need not wait for the envs
+        return replayed(envs, prompts, decode_by_rules(policy, prompts, rules, choose), constraint)
+    if read := wrapper_masks(envs):
+        constraint = WrapperMasks(read, [], 0, torch.arange(len(prompts), device=policy.device), constraint)
+    recorder, every_action = Recorder(envs), np.full(envs.num_envs, env.vocab.eos_id)
+
+    def ends(actions: Tensor, rows: Tensor, step: int) -> Tensor:
+        every_action[going := rows.numpy(force=True)] = actions.numpy(force=True)
+        recorder.step(every_action)
+        return torch.tensor(~recorder.playing[going], device=actions.device)
+
+    completions = decode(policy, prompts, constraint, choose, ends, rules.max_length)
+    return Episodes.recorded(prompts, completions, constraint, recorder)
+
+
+def replayed(envs: Envs, prompts: Prompts, completions: Padded, constraint: Constraint) -> Episodes:
+    """Take completions that were found beforehand in the episodes that have just begun."""
+    actions = completions.filled(text_envs(envs).vocab.eos_id).numpy(force=True)
+    return Episodes.recorded(prompts, completions, constraint, replay(envs, actions))
+
+
+def reset(envs: Envs, examples: Array, device: torch.device) -> Prompts:
+    """Start each env on its example, and give the prompts."""
+    return Prompts.observed(envs.reset(options={"examples": examples})[0], device)
 
 
 def text_envs(envs: Envs) -> TextVectorEnv:
@@ -40,59 +103,29 @@ def text_envs(envs: Envs) -> TextVectorEnv:
     return inner
 
 
-def begin_episodes(envs: Envs, examples: Array, device: torch.device) -> Prompts:
-    """Start each env on its example, and give the prompts."""
-    return Prompts.observed(envs.reset(options={"examples": examples})[0], device)
+def wrapper_masks(env: Any) -> Callable[[], Array] | None:
+    """What reads the `action_masks()` of the outermost wrapper that has them, as (B, V) booleans."""
+    while env is not env.unwrapped and not hasattr(env, "action_masks"):
+        env = env.env
+    if isinstance(env, CoreView):
+        return None
+    shape = getattr(env, "num_envs", 1), len(env.unwrapped.vocab)
+
+    def read() -> Array:
+        masks = np.atleast_2d(np.asarray(env.action_masks(), bool))
+        if masks.shape not in (shape, (1, shape[1])):
+            raise InputError(f"{type(env).__name__}.action_masks() must have the shape {shape}, not {masks.shape}.")
+        return np.broadcast_to(masks, shape)
+
+    return read
 
 
-def play(envs: Envs, stepper: Stepper, examples: Array, choose: Choose, prompts: Padded | None = None) -> Episodes:
-    """Each row's first episode; whatever an autoreset begins after it is ignored.
-
-    `prompts` are the examples' own, if they are already encoded.
-    """
-    if prompts is None:
-        prompts = begin_episodes(envs, examples, stepper.device)
-    else:
-        envs.reset(options={"examples": examples})
-    env = text_envs(envs)
-    max_length = env.config.max_length
-    stepper.end_by(max_length)
-    if stepper.device.type != "cpu" and envs is env and not isinstance(choose, Guided):  # then only the rules end it
-        is_end = end_mask(env.vocab, env.config, stepper.device)
-        return replay(envs, prompts, unroll_on_device(stepper, prompts, choose, is_end, max_length))
-    watched = choose.watching if isinstance(choose, Guided) else lambda step: step
-    return _episodes(envs, prompts, lambda step: unroll(stepper, prompts, choose, watched(step), max_length))
-
-
-def replay(envs: Envs, prompts: Padded, completions: Padded) -> Episodes:
-    """Say completions that were found beforehand in the episodes that have just begun."""
-
-    def say(step: Ends) -> Padded:
-        for ids, playing in zip(completions.ids.T.cpu(), completions.mask.T.cpu(), strict=True):
-            step(ids[playing])
-        return completions
-
-    return _episodes(envs, prompts, say)
-
-
-def _episodes(envs: Envs, prompts: Padded, act: Callable[[Ends], Padded]) -> Episodes:
-    env, count = text_envs(envs), envs.num_envs
-    actions, texts, capped = np.full(count, env.vocab.eos_id), np.empty(count, object), np.zeros(count, bool)
-    rewards, terms = [], {key: np.zeros(count) for key in env.reward.keys}
-    playing = np.ones(count, bool)
-
-    def step(ids: Tensor) -> Tensor:
-        actions[playing] = ids.numpy(force=True)
-        _, reward, terminated, _, info = envs.step(actions)
-        rewards.append(reward * playing)
-        for key, total in terms.items():
-            total += info["rewards"][key] * playing
-        ended = terminated[playing]
-        if (ending := terminated & playing).any():
-            texts[ending], capped[ending] = info["text"][ending], info["ended_by"][ending] == "max_length"
-            playing[ending] = False
-        return torch.from_numpy(ended).to(ids.device)
-
-    completions = act(step)
-    by_step = torch.tensor(np.stack(rewards, 1), dtype=torch.float32, device=prompts.ids.device)
-    return Episodes(prompts, completions, by_step, terms, texts.tolist(), capped)
+def check_fit(policy: Policy, env: CoreView) -> None:
+    if policy.vocab != env.vocab:
+        raise InputError(
+            f"The policy has {policy.vocab} and the env {env.vocab}. "
+            "Make the env with vocabulary= set to the policy's run folder or hf:NAME."
+        )
+    if policy.sees_images != env.config.has_images:
+        reads, shows = ("images", "text") if policy.sees_images else ("text", "images")
+        raise InputError(f"The policy reads {reads}, and the env shows {shows}.")

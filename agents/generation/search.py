@@ -1,15 +1,14 @@
 """Batched beam search."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.base import State, Stepper
-from textgym.agents.policies.padded import Padded
-
-if TYPE_CHECKING:
-    from textgym.agents.generation.decoding import Decoding
+from textgym.agents.generation.decoding import Decoding
+from textgym.agents.policies.base import Policy
+from textgym.agents.policies.constraints import Constraint
+from textgym.agents.policies.padded import Padded, Prompts
+from textgym.errors import InputError
+from textgym.text.vocabulary import Vocabulary
 
 _LAST_RESORT = -1e3  # added to a log-probability, yet above that of a banned word
 
@@ -26,62 +25,71 @@ def excess_attention(coverage: Tensor) -> Tensor:
 
 @torch.inference_mode()
 def beam_search(
-    stepper: Stepper, prompts: Padded, decoding: Decoding, is_end: Tensor, barred: Tensor | None, max_length: int
+    policy: Policy, prompts: Prompts, constraint: Constraint, decoding: Decoding, is_end: Tensor, max_length: int
 ) -> Padded:
     """Each prompt's completion with the best log p / length_divisor - coverage_penalty * excess_attention.
 
     A beam that ends gives up its place. A prompt is dropped once no beam can beat its best ending.
-    `barred`, (B, V), marks the words that each prompt should not say.
     """
     width, count, device = decoding.beam or 1, len(prompts), prompts.ids.device
     searching = torch.arange(count, device=device)
     best_scores = torch.full((count,), -torch.inf, device=device)
     best, lengths = searching.new_zeros(count, max_length), searching.new_zeros(count)
-    state, totals, said = stepper.begin(prompts), best_scores.new_zeros(count, 1), searching.new_zeros(count, 0)
+    state, totals, texts = policy.start(prompts), best_scores.new_zeros(count, 1), searching.new_zeros(count, 0)
+    barred, coverage = _saying_unknown(policy.vocab, prompts) if decoding.no_unknown else None, torch.zeros_like(totals)
     for length in range(1, max_length + 1):
-        log_probs = stepper.log_probs(state)  # (B * W, V)
-        _forbid(log_probs, said, decoding, is_end, None if barred is None else barred[searching])
+        distribution = policy.distribution(state).masked(constraint.allowed())
+        log_probs = distribution.log_probs()  # (B * W, V)
+        _forbid(log_probs, texts, decoding, is_end, None if barred is None else barred[searching])
         penalties, divisor = torch.zeros_like(totals), length_divisor(length, decoding.length_penalty)
         if decoding.coverage_penalty:
-            penalties = decoding.coverage_penalty * excess_attention(stepper.coverage(state)).view_as(totals)
+            if distribution.attention is None:
+                raise InputError("A coverage penalty needs a policy with attention.")
+            coverage = coverage + distribution.attention
+            penalties = decoding.coverage_penalty * excess_attention(coverage).view_as(totals)
         gains, words = log_probs.unflatten(0, totals.shape).topk(min(width, len(is_end)), sorted=False)  # (B, W, W)
         candidates = (totals[:, :, None] + gains).flatten(1)
         ranked = (candidates.view_as(gains) / divisor - penalties[:, :, None]).flatten(1)
         scores, choices = ranked.topk(min(width, ranked.shape[1]))  # (B, W)
         beams, ids = choices // gains.shape[2], words.flatten(1).gather(1, choices)
         parents = beams + totals.shape[1] * torch.arange(len(searching), device=device)[:, None]
-        said, totals = torch.cat([said[parents], ids[:, :, None]], 2), candidates.gather(1, choices)
+        texts, totals = torch.cat([texts[parents], ids[:, :, None]], 2), candidates.gather(1, choices)
 
         ends = is_end[ids] | (length == max_length)
         top, beam = scores.masked_fill(~ends, -torch.inf).max(1)
         better = (top > best_scores[searching]).nonzero()[:, 0]
         rows = searching[better]
-        best[rows, :length], lengths[rows], best_scores[rows] = said[better, beam[better]], length, top[better]
+        best[rows, :length], lengths[rows], best_scores[rows] = texts[better, beam[better]], length, top[better]
 
         totals = totals.masked_fill(ends, -torch.inf)
         hopes = totals / length_divisor(max_length, decoding.length_penalty) - penalties.gather(1, beams)
         going = (hopes.amax(1) > best_scores[searching]).nonzero()[:, 0]
         if not len(going):
             break
-        state = _select(stepper, state, parents[going].flatten(), going if len(going) < len(searching) else None)
-        searching, totals, said = searching[going], totals[going], said[going].flatten(0, 1)
-        state = stepper.advance(state, ids[going].flatten())
+        parents, ids = parents[going], ids[going].flatten()
+        searching, totals, texts = searching[going], totals[going], texts[going].flatten(0, 1)
+        state, constraint = policy.step(state.select(parents), ids), constraint.select(parents).step(ids)
+        coverage = coverage[parents.flatten()]
     return Padded(best[:, : int(lengths.max())], lengths)
 
 
-def _forbid(log_probs: Tensor, said: Tensor, decoding: Decoding, is_end: Tensor, barred: Tensor | None) -> None:
+def _forbid(log_probs: Tensor, texts: Tensor, decoding: Decoding, is_end: Tensor, barred: Tensor | None) -> None:
     """Make forbidden words a last resort, so that there is always a completion."""
     if barred is not None:
         log_probs.unflatten(0, (len(barred), -1)).add_(barred[:, None] * _LAST_RESORT)
-    if said.shape[1] < decoding.min_length:
+    if texts.shape[1] < decoding.min_length:
         log_probs[:, is_end] += _LAST_RESORT
-    if (order := decoding.no_repeat) and said.shape[1] >= order:
-        ngrams = said.unfold(1, order, 1)
-        continues = (ngrams[:, :, :-1] == said[:, None, said.shape[1] - order + 1 :]).all(2)
+    if (order := decoding.no_repeat) and texts.shape[1] >= order:
+        ngrams = texts.unfold(1, order, 1)
+        continues = (ngrams[:, :, :-1] == texts[:, None, texts.shape[1] - order + 1 :]).all(2)
         log_probs.scatter_add_(1, ngrams[:, :, -1], continues.to(log_probs.dtype) * _LAST_RESORT)
 
 
-def _select(stepper: Stepper, state: State, beams: Tensor, prompts: Tensor | None) -> State:
-    own = len(state) - stepper.per_prompt
-    shared = state[own:] if prompts is None else (part.index_select(0, prompts) for part in state[own:])
-    return (*(part.index_select(0, beams) for part in state[:own]), *shared)
+def _saying_unknown(vocab: Vocabulary, prompts: Padded) -> Tensor:
+    """(B, V): `<unk>`, and the copy slots that a prompt does not use."""
+    barred = prompts.mask.new_zeros(len(prompts), len(vocab))
+    if vocab.copy_slots and vocab.actions_are_words:
+        barred[:, vocab.first_copy_id :] = True
+        barred[prompts.mask.nonzero()[:, 0], prompts.flat] = False
+    barred[:, vocab.unk_id] = vocab.unk_id != vocab.eos_id  # a tokenizer may have one token for both
+    return barred

@@ -1,7 +1,7 @@
-"""Keep a language model's state in step with episodes that someone else plays."""
+"""Keep a policy's state in step with texts that someone else extends."""
 
-import copy
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,26 +9,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textgym.agents.evaluation.played_split import check_fit
-from textgym.agents.policies import LstmPolicy, Policy
-from textgym.agents.policies.base import State
-from textgym.agents.policies.padded import Padded
+from textgym.agents.generation.episodes import check_fit
+from textgym.agents.policies.base import Policy, State
+from textgym.agents.policies.constraints import Constraint
+from textgym.agents.policies.distributions import Distribution
+from textgym.agents.policies.padded import Prompts
+from textgym.agents.policies.rows import Rows
 from textgym.agents.policies.storage import load_policy
 from textgym.compiled import Array
 from textgym.envs.view import text_env_of
 from textgym.errors import InputError
+from textgym.text.rules import CompletionRules
+
+Observations = dict[str, Array]
+
+_SHOWN = ("prompt", "prompt_length", "features")
 
 
-def language_model(prior: Policy | str | Path, env: Any = None) -> LstmPolicy:
-    """With an env, a copy that fits it and keeps its bans."""
-    policy = prior if isinstance(prior, Policy) else load_policy(prior)
-    if not isinstance(policy, LstmPolicy):
-        raise InputError(f"The prior must be an LSTM language model, such as wikitext2, not a {policy.config.name}.")
-    if env is not None:
-        check_fit(policy, text_env_of(env))
-        policy = copy.deepcopy(policy)
-        policy.follow(text_env_of(env).config.rules())
-    return policy
+def prior_for(env: Any, prior: Policy | str | Path) -> tuple[Policy, CompletionRules]:
+    """The policy, checked to fit the env, and the rules that hold for it there."""
+    policy, inner = prior if isinstance(prior, Policy) else load_policy(prior), text_env_of(env)
+    check_fit(policy, inner)
+    return policy, policy.with_own_bans(inner.config.rules())
 
 
 def check_actions(actions: Array, rows: int, choices: int) -> None:
@@ -36,81 +38,85 @@ def check_actions(actions: Array, rows: int, choices: int) -> None:
         raise InputError(f"Expected {rows} actions from 0 to {choices - 1}, not {actions!r:.60}.")
 
 
-class Follower:
-    """B rows, with the weights as they were when it was made."""
-
-    def __init__(self, policy: LstmPolicy, rows: int) -> None:
-        self.policy, self.stepper, self.state = policy, policy.stepper(), policy.blank_state(rows)
-
-    @torch.no_grad()
-    def begin(self, rows: Array, prompts: Array, lengths: Array) -> None:
-        """Start these rows, given by number, on their prompts."""
-        if len(rows):
-            self._put(rows, self.stepper.begin(Padded.from_numpy(prompts, lengths, self.policy.device)))
-
-    @torch.no_grad()
-    def advance(self, rows: Array, ids: Array) -> None:
-        """The rows' numbers ascend."""
-        if len(rows) == len(self.state[0]):
-            self.state = self.stepper.advance(self.state, self._tensor(ids))
-            return
-        index = self._tensor(rows)
-        self._put(rows, self.stepper.advance(tuple(part[index] for part in self.state), self._tensor(ids)))
-
-    @torch.no_grad()
-    def log_probs_of(self, rows: Array, ids: Array) -> Array:
-        """Of these words coming next."""
-        return self.policy.words.log_probs_of(self.state[0][self._tensor(rows)], self._tensor(ids)).numpy(force=True)
-
-    @torch.no_grad()
-    def hear(self, rows: Array, ids: Array, counts: Array) -> Array:
-        """Advance each row by its first `counts` of (rows, T) ids, and give their log-probabilities, with 0 beyond."""
-        is_word, features = np.arange(ids.shape[1])[:, None] < counts, []  # (T, rows)
-        for going, words in zip(is_word, ids.T, strict=True):
-            features.append(self.state[0][self._tensor(rows[going])])
-            self.advance(rows[going], words[going])
-        log_probs, heard = np.zeros(is_word.shape), self._tensor(ids.T[is_word])
-        log_probs[is_word] = self.policy.words.log_probs_of(torch.cat(features), heard).numpy(force=True)
-        return log_probs.T
-
-    def _put(self, rows: Array, state: State) -> None:
-        index = self._tensor(rows)
-        self.state = tuple(old.index_copy(0, index, new) for old, new in zip(self.state, state, strict=True))
-
-    def _tensor(self, values: Array) -> Tensor:
-        return torch.tensor(values, dtype=torch.long, device=self.policy.device)
+@dataclass(frozen=True, eq=False)
+class _Prefixes(Rows):
+    state: State
+    constraint: Constraint
+    log_probs: Tensor
 
 
-class Observer:
-    """Follows observations. A row that has grown by a word costs one step; any other is read from its start."""
+class Tracker:
+    """Follows observations. A row that has grown by an action costs one step; any other is read from its start."""
 
-    def __init__(self, policy: LstmPolicy) -> None:
-        self._policy = policy
-        self._seen: tuple[Follower, Array, Array, Array] | None = None
+    def __init__(self, policy: Policy, rules: CompletionRules, *, sums: bool = False) -> None:
+        """With `sums`, it also adds up each prefix's log-probability, with nothing masked."""
+        self._policy, self._rules, self._sums = policy, rules, sums
+        self._seen: tuple[Observations, _Prefixes] | None = None
 
     def forget(self) -> None:
         """For when the weights have changed."""
         self._seen = None
 
-    def at(self, observation: Mapping[str, Any]) -> Follower:
-        """After one observation, or a batch of them."""
-        prompts, prefixes = (np.array(observation[key], np.int64, ndmin=2) for key in ("prompt", "prefix"))
-        lengths, wanted = (np.array(observation[f"{key}_length"], np.int64).ravel() for key in ("prompt", "prefix"))
-        if max(prompts.max(), prefixes.max()) > self._policy.vocab.pad_id or min(prompts.min(), prefixes.min()) < 0:
-            raise InputError(f"The observation is not in the prior's {self._policy.vocab}. It must not be normalised.")
-        if self._seen and (self._seen[1].shape, self._seen[2].shape) == (prompts.shape, prefixes.shape):
-            follower, old_prompts, old_prefixes, read = self._seen
-            unread = np.arange(prefixes.shape[1]) >= read[:, None]
-            continues = (
-                (read <= wanted) & (old_prompts == prompts).all(1) & (unread | (old_prefixes == prefixes)).all(1)
-            )
-        else:
-            follower, continues, read = Follower(self._policy, len(wanted)), np.zeros(len(wanted), bool), wanted
+    def distribution(self, observation: Mapping[str, Any]) -> Distribution:
+        """Over the next action after one observation, or after each of a batch, under the rules."""
+        prefixes = self._follow(observation)
+        return self._policy.distribution(prefixes.state).masked(prefixes.constraint.allowed())
 
-        self._seen, read, new = None, read * continues, np.flatnonzero(~continues)
-        follower.begin(new, prompts[new], lengths[new])
+    def log_probs(self, observation: Mapping[str, Any]) -> Array:
+        """Of each whole prefix."""
+        return self._follow(observation).log_probs.numpy(force=True)
+
+    @torch.no_grad()
+    def _follow(self, observation: Mapping[str, Any]) -> _Prefixes:
+        now, seen, self._seen = self._copied(observation), self._seen, None  # a step that fails may spoil the state
+        wanted, read = now["prefix_length"][:, 0], np.zeros(len(now["prefix"]), np.int64)
+        if seen and all(seen[0][key].shape == part.shape for key, part in now.items()):
+            before, prefixes = seen
+            kept = goes_on(before, now)
+            read[kept] = before["prefix_length"][kept, 0]
+            if len(rows := np.flatnonzero(~kept)):
+                prefixes = self._assigned(prefixes, rows, self._start({key: now[key][rows] for key in now}))
+        else:
+            prefixes = self._start(now)
         while len(rows := np.flatnonzero(read < wanted)):
-            follower.advance(rows, prefixes[rows, read[rows]])
+            going = prefixes if len(rows) == len(read) else prefixes.select(self._tensor(rows))
+            prefixes = self._assigned(prefixes, rows, self._step(going, self._tensor(now["prefix"][rows, read[rows]])))
             read[rows] += 1
-        self._seen = follower, prompts, prefixes, read
-        return follower
+        self._seen = now, prefixes
+        return prefixes
+
+    def _start(self, observations: Observations) -> _Prefixes:
+        policy, prompts = self._policy, Prompts.observed(observations, self._policy.device)
+        return _Prefixes(policy.start(prompts), policy.constraint(prompts, self._rules), 0.0 * prompts.lengths.double())
+
+    def _step(self, prefixes: _Prefixes, actions: Tensor) -> _Prefixes:
+        policy, state, log_probs = self._policy, prefixes.state, prefixes.log_probs
+        if self._sums:
+            log_probs = log_probs + policy.distribution(state).log_prob(actions)
+        return _Prefixes(policy.step(state, actions), prefixes.constraint.step(actions), log_probs)
+
+    def _assigned(self, prefixes: _Prefixes, rows: Array, new: _Prefixes) -> _Prefixes:
+        return new if len(rows) == len(prefixes.log_probs) else prefixes.assign(self._tensor(rows), new)
+
+    def _copied(self, observation: Mapping[str, Any]) -> Observations:
+        """As a batch, with only the parts that the policy reads."""
+        vocab, keys = self._policy.vocab, ("prompt", "prompt_length", "prefix", "prefix_length")
+        parts = {key: np.array(observation[key], np.int64, ndmin=2) for key in keys}
+        for ids, words in ((parts["prompt"], vocab.for_prompts), (parts["prefix"], vocab)):
+            if not 0 <= ids.min(initial=0) <= ids.max(initial=0) <= words.pad_id:
+                raise InputError(f"The observation is not in the prior's {vocab}. It must not be normalised.")
+        if self._policy.sees_images:
+            parts["features"] = np.array(observation["features"], ndmin=3)
+        return parts
+
+    def _tensor(self, values: Array) -> Tensor:
+        return torch.from_numpy(values).to(self._policy.device)
+
+
+def goes_on(before: Observations, now: Observations) -> Array:
+    """Which rows have the same prompt as before, and a prefix that begins with the old one."""
+    is_new = np.arange(now["prefix"].shape[1]) >= before["prefix_length"]
+    same = [(before[key] == part).all((*range(1, part.ndim),)) for key, part in now.items() if key in _SHOWN]
+    grown = (before["prefix_length"] <= now["prefix_length"])[:, 0]
+    rows: Array = np.logical_and.reduce([*same, grown, (is_new | (before["prefix"] == now["prefix"])).all(1)])
+    return rows

@@ -1,6 +1,5 @@
 """The losses that the trainer sums."""
 
-from textgym.agents.objectives.base import OBJECTIVES, Objective
 from textgym.agents.objectives.coverage import Coverage
 from textgym.agents.objectives.likelihood import Likelihood
 from textgym.agents.objectives.mixer import Mixer
@@ -13,6 +12,8 @@ from textgym.agents.objectives.scheduled_sampling import ScheduledSampling
 from textgym.agents.objectives.selection import Selection
 from textgym.agents.objectives.self_critical import SelfCriticalObjective
 from textgym.agents.objectives.transport import Seq2SeqOt, TransportObjective
+from textgym.agents.training.objective import OBJECTIVES, Objective
+from textgym.agents.training.rollout import Rollout, Samples, TeacherForced
 
 __all__ = [
     "OBJECTIVES",
@@ -26,10 +27,13 @@ __all__ = [
     "QLearning",
     "Raml",
     "ReinforceObjective",
+    "Rollout",
+    "Samples",
     "ScheduledSampling",
     "Selection",
     "SelfCriticalObjective",
     "Seq2SeqOt",
     "Spg",
+    "TeacherForced",
     "TransportObjective",
 ]

@@ -2,17 +2,25 @@
 
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from textgym.agents.objectives.base import Objective
-from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.objective import Objective
+from textgym.agents.training.rollout import Need, Rollout
+from textgym.errors import InputError
 
 
 class Coverage(Objective):
     """sum_i min(attention_i, coverage_i) at each of the reference's words: the cost of looking somewhere twice."""
 
     name: ClassVar[str] = "coverage"
-    acts: ClassVar[bool] = False
+    needs: ClassVar[set[Need]] = {"teacher_forced"}
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        return batch.teacher_forced.repeated_attention().sum() / batch.usual_words
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        forced = rollout.teacher_forced
+        if forced.distribution.attention is None:
+            raise InputError("The coverage loss needs a policy with attention.")
+        attention = forced.completions.spread(forced.distribution.attention)  # (B, T, S)
+        coverage = functional.pad(attention.cumsum(1), (0, 0, 1, -1))
+        return torch.minimum(attention, coverage).sum() / rollout.usual_words

@@ -6,11 +6,14 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textgym.agents.objectives.base import Objective
-from textgym.agents.objectives.reinforce import ValueHead
-from textgym.agents.policies.base import Policy, State
+from textgym.agents.generation.episodes import Episodes, play
+from textgym.agents.objectives.value_head import ValueHead
+from textgym.agents.policies.base import Policy
+from textgym.agents.policies.distributions import Distribution
+from textgym.agents.training.guards import checked
+from textgym.agents.training.objective import Objective
 from textgym.agents.training.returns import rewards_to_go
-from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.rollout import Need, Rollout, score
 from textgym.agents.training.schedules import ShareSchedule, value_at
 
 
@@ -21,32 +24,35 @@ class Mixer(Objective):
     """
 
     name: ClassVar[str] = "mixer"
-    needs_references: ClassVar[bool] = True
+    needs: ClassVar[set[Need]] = {"teacher_forced", "envs"}
 
     forced: ShareSchedule = Field(default_factory=lambda: {0.0: 1.0, 1.0: 0.0})
     """The share of the reference that is given. At 1 this is likelihood training, times `likelihood_share`."""
     likelihood_share: float = Field(0.5, ge=0, le=1)
 
     def make_head(self, policy: Policy) -> nn.Module:
-        return ValueHead(policy.words.width, policy.rules.max_length)
+        return ValueHead(policy)
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        taught, stepper = batch.teacher_forced, batch.stepper
-        targets = taught.completions
-        given = (targets.lengths * value_at(self.forced, batch.progress)).ceil()[:, None]
+    def prepare(self, rollout: Rollout, head: nn.Module) -> Episodes:
+        targets, given = rollout.targets, self._given(rollout)
 
-        def forced_then_sampled(state: State, rows: Tensor, step: int) -> Tensor:
+        def forced_then_sampled(distribution: Distribution, rows: Tensor, step: int) -> Tensor:
             reference = targets.ids[rows, min(step, targets.ids.shape[1] - 1)]
-            return torch.where(step < given[rows, 0], reference, stepper.sample(state))
+            return torch.where(step < given[rows, 0], reference, distribution.sample())
 
-        episodes = batch.play(forced_then_sampled)
-        said, reading = episodes.completions, batch.policy.read(episodes.prompts, episodes.completions)
-        is_given = torch.arange(targets.ids.shape[1], device=given.device) < given
-        is_sampled = said.mask & (torch.arange(said.ids.shape[1], device=given.device) >= given)
-        values = said.spread(head(reading.features, episodes.rewards, said.mask))
-        advantages = (rewards_to_go(episodes.rewards, 1) - values)[is_sampled]
+        return checked(play(rollout.envs, rollout.policy, rollout.examples, forced_then_sampled))
 
-        likelihood = targets.spread(taught.log_probs())[is_given].sum()
-        gain = (said.spread(reading.log_probs())[is_sampled] * advantages.detach()).sum()
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        episodes, forced, given = rollout.prepared[self.name], rollout.teacher_forced, self._given(rollout)
+        distribution, log_probs = score(rollout.policy, episodes)
+        is_given = torch.arange(forced.log_probs.shape[1], device=given.device) < given
+        is_sampled = episodes.completions.mask & (torch.arange(log_probs.shape[1], device=given.device) >= given)
+        advantages = (rewards_to_go(episodes.rewards, 1) - head(distribution.features, episodes))[is_sampled]
+        likelihood, gain = forced.log_probs[is_given].sum(), (log_probs[is_sampled] * advantages.detach()).sum()
         share = self.likelihood_share
-        return (advantages.square().sum() - share * likelihood - (1 - share) * gain) / batch.usual_words
+        total: Tensor = advantages.square().sum() - share * likelihood - (1 - share) * gain
+        return total / rollout.usual_words
+
+    def _given(self, rollout: Rollout) -> Tensor:
+        """How many words of each reference, (B, 1)."""
+        return (rollout.targets.lengths * value_at(self.forced, rollout.progress)).ceil()[:, None]

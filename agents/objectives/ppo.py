@@ -7,11 +7,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.distributed import masked_mean, whitened
-from textgym.agents.objectives.base import Objective
-from textgym.agents.objectives.reinforce import ValueHead
+from textgym.agents.objectives.value_head import ValueHead
 from textgym.agents.policies.base import Policy
-from textgym.agents.training.returns import lambda_returns
-from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.objective import Objective
+from textgym.agents.training.returns import group_advantages, lambda_returns
+from textgym.agents.training.rollout import Rollout, Samples
 
 
 def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, mask: Tensor, clip: float) -> Tensor:
@@ -19,13 +19,6 @@ def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, m
     ratios = (log_probs - old_log_probs).exp()
     gains = torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages)
     return -(gains * mask).sum(1).mean()
-
-
-def group_advantages(returns: Tensor, group: int, scaled: bool) -> Tensor:
-    """Each episode's return less the mean of its prompt's `group` adjacent ones, over their deviation: (B,)."""
-    grouped = returns.view(-1, group)
-    centred = grouped - grouped.mean(1, keepdim=True)
-    return (centred / (grouped.std(1, keepdim=True) + 1e-4) if scaled else centred).flatten()
 
 
 class ClippedObjective(Objective):
@@ -37,9 +30,9 @@ class ClippedObjective(Objective):
     def steps_per_batch(self) -> int:
         return self.passes
 
-    def clipped(self, batch: EnvBatch, advantages: Tensor) -> Tensor:
-        mask = batch.sampled.completions.mask
-        return clipped_loss(batch.log_probs, batch.first_log_probs, advantages, mask, self.clip_range)
+    def clipped(self, samples: Samples, advantages: Tensor) -> Tensor:
+        mask = samples.completions.mask
+        return clipped_loss(samples.log_probs, samples.old_log_probs, advantages, mask, self.clip_range)
 
 
 class PpoObjective(ClippedObjective):
@@ -55,16 +48,20 @@ class PpoObjective(ClippedObjective):
         return self.discount
 
     def make_head(self, policy: Policy) -> nn.Module:
-        return ValueHead(policy.words.width, policy.rules.max_length)
+        return ValueHead(policy)
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        sampled, mask = batch.sampled, batch.sampled.completions.mask
-        values = sampled.completions.spread(head(batch.reading.features, sampled.rewards, mask))
-        if self.name not in batch.kept:
-            returns = lambda_returns(sampled.rewards + batch.bonuses, values.detach(), self.discount, self.trace)
-            batch.kept[self.name] = returns, whitened(returns - values.detach(), mask)
-        returns, advantages = batch.kept[self.name]
-        return self.clipped(batch, advantages) + masked_mean((values - returns).square(), mask)
+    @torch.no_grad()
+    def prepare(self, rollout: Rollout, head: nn.Module) -> tuple[Tensor, Tensor]:
+        """The returns and the advantages, which stay the same on every pass."""
+        samples = rollout.samples
+        values = head(samples.distribution.features, samples)
+        returns = lambda_returns(samples.rewards + samples.bonuses, values, self.discount, self.trace)
+        return returns, whitened(returns - values, samples.completions.mask)
+
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        samples, (returns, advantages) = rollout.samples, rollout.prepared[self.name]
+        errors = head(samples.distribution.features, samples) - returns
+        return self.clipped(samples, advantages) + masked_mean(errors.square(), samples.completions.mask)
 
 
 class GrpoObjective(ClippedObjective):
@@ -83,6 +80,8 @@ class GrpoObjective(ClippedObjective):
     def fewest_samples_per_prompt(self) -> int:
         return 2
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        returns = (batch.sampled.rewards + batch.bonuses).sum(1)
-        return self.clipped(batch, group_advantages(returns, batch.samples_per_prompt, self.scaled)[:, None])
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        returns = (rollout.samples.rewards + rollout.samples.bonuses).sum(1)
+        return self.clipped(
+            rollout.samples, group_advantages(returns, rollout.samples_per_prompt, self.scaled)[:, None]
+        )

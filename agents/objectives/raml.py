@@ -6,10 +6,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textgym.agents.objectives.base import Objective
-from textgym.agents.policies.layers.word_chooser import draw
+from textgym.agents.generation.episodes import text_envs
+from textgym.agents.policies.distributions import draw
 from textgym.agents.policies.padded import Padded
-from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.guards import check_rewards
+from textgym.agents.training.objective import Objective
+from textgym.agents.training.rollout import Need, Rollout, TeacherForced
+from textgym.envs.recorder import replay
 
 
 class Raml(Objective):
@@ -19,7 +22,7 @@ class Raml(Objective):
     """
 
     name: ClassVar[str] = "raml"
-    acts: ClassVar[bool] = False
+    needs: ClassVar[set[Need]] = {"targets", "envs"}
 
     temperature: float = Field(0.4, gt=0)
     """Near 0 this is likelihood training."""
@@ -27,14 +30,34 @@ class Raml(Objective):
     """The reference among them."""
     longest_span: int = Field(4, ge=1)
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        prompts, targets = batch.shown_prompts(), batch.targets()
-        words = batch.task.ordinary_words.to(targets.ids.device)
+    def prepare(self, rollout: Rollout, head: nn.Module) -> TeacherForced:
+        targets, words = rollout.targets, _ordinary_words(rollout)
         texts = [targets.ids, *(corrupted(targets, words, self.longest_span) for _ in range(self.candidates - 1))]
-        rewards = torch.stack([batch.returns_of(Padded(ids, targets.lengths)) for ids in texts], 1)  # (B, K)
+        rewards = torch.stack([_returns(rollout, Padded(ids, targets.lengths)) for ids in texts], 1)  # (B, K)
         drawn = draw((rewards / self.temperature).softmax(1), None)
         chosen = Padded(torch.stack(texts)[drawn, torch.arange(len(drawn))], targets.lengths)
-        return -batch.policy.read(prompts, chosen, dropout=True).log_probs().sum() / batch.usual_words
+        return TeacherForced.of(rollout.policy, rollout.prompts, chosen)
+
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        chosen: TeacherForced = rollout.prepared[self.name]
+        return -chosen.log_probs.sum() / rollout.usual_words
+
+
+def _returns(rollout: Rollout, texts: Padded) -> Tensor:
+    """What the env pays for saying these, (B,)."""
+    rollout.envs.reset(options={"examples": rollout.examples})
+    recorder = replay(rollout.envs, texts.filled(rollout.policy.vocab.eos_id).numpy(force=True))
+    check_rewards(recorder.terms, rewards := recorder.rewards())
+    return torch.tensor(rewards.sum(1), dtype=torch.float32, device=texts.ids.device)
+
+
+def _ordinary_words(rollout: Rollout) -> Tensor:
+    """The actions that are not banned, special or an ending."""
+    vocab, rules = rollout.policy.vocab, rollout.policy.rules
+    is_ordinary = torch.tensor(text_envs(rollout.envs).action_masks()[0], device=rollout.policy.device)
+    is_ordinary[[vocab.unk_id, *vocab.endings(rules.stop_words), *vocab.ids_saying(rules.banned)]] = False
+    is_ordinary[vocab.first_copy_id :] &= not vocab.actions_are_words
+    return is_ordinary.nonzero()[:, 0]
 
 
 def corrupted(texts: Padded, words: Tensor, longest: int) -> Tensor:

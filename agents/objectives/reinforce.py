@@ -7,8 +7,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.distributed import masked_mean
-from textgym.agents.objectives.base import Objective
+from textgym.agents.objectives.value_head import ValueHead
 from textgym.agents.policies.base import Policy
+from textgym.agents.training.objective import Objective
 from textgym.agents.training.returns import (
     lambda_returns,
     leave_one_out_baseline,
@@ -16,25 +17,7 @@ from textgym.agents.training.returns import (
     policy_gradient_loss,
     rewards_to_go,
 )
-from textgym.agents.training.rollout import EnvBatch
-
-
-class ValueHead(nn.Module):
-    """Predicts the return from the policy's features, the step and the reward so far.
-
-    No gradient reaches the policy.
-    """
-
-    def __init__(self, width: int, horizon: int) -> None:
-        super().__init__()
-        self.horizon = horizon
-        self.layers = nn.Sequential(nn.Linear(width + 2, 64), nn.ReLU(), nn.Linear(64, 1))
-
-    def forward(self, features: Tensor, rewards: Tensor, mask: Tensor) -> Tensor:
-        """(N, H) features and (B, T) rewards to (N,) values."""
-        elapsed, earned = mask.nonzero()[:, 1] / self.horizon, (rewards.cumsum(1) - rewards)[mask]
-        values: Tensor = self.layers(torch.column_stack([features.detach(), elapsed, earned.asinh()]))
-        return values[:, 0].float()
+from textgym.agents.training.rollout import Rollout
 
 
 class ReinforceObjective(Objective):
@@ -56,24 +39,22 @@ class ReinforceObjective(Objective):
         return self.discount
 
     def make_head(self, policy: Policy) -> nn.Module:
-        if self.baseline == "value":
-            return ValueHead(policy.words.width, policy.rules.max_length)
-        return nn.Identity()
+        return ValueHead(policy) if self.baseline == "value" else nn.Identity()
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        completions = batch.sampled.completions
-        mask, rewards = completions.mask, batch.sampled.rewards + batch.bonuses
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        samples = rollout.samples
+        mask, rewards = samples.completions.mask, samples.rewards + samples.bonuses
         returns = rewards_to_go(rewards, self.discount)
         baseline, value_loss = torch.zeros_like(returns), returns.new_zeros(())
         if self.baseline == "mean":
             baseline = mean_baseline(returns, mask)
         elif self.baseline == "leave_one_out":
-            baseline = leave_one_out_baseline(returns, mask, batch.samples_per_prompt)
+            baseline = leave_one_out_baseline(returns, mask, rollout.samples_per_prompt)
         elif self.baseline == "value":
-            baseline = completions.spread(head(batch.reading.features, batch.sampled.rewards, mask))
+            baseline = head(samples.distribution.features, samples)
             returns = lambda_returns(rewards, baseline.detach(), self.discount, self.trace)
             value_loss = masked_mean((baseline - returns).square(), mask)
         advantages = returns - baseline
         if self.discount_steps:
             advantages = advantages * self.discount ** torch.arange(mask.shape[1], device=mask.device)
-        return policy_gradient_loss(batch.log_probs, advantages, mask) + value_loss
+        return policy_gradient_loss(samples.log_probs, advantages, mask) + value_loss

@@ -6,21 +6,21 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.objectives.base import Objective
 from textgym.agents.policies.layers.selector import selector_of
-from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.objective import Objective
+from textgym.agents.training.rollout import Need, Rollout
 
 
 class Selection(Objective):
     """The cross-entropy of tagging which of the prompt's words the reference copies."""
 
     name: ClassVar[str] = "selection"
-    acts: ClassVar[bool] = False
+    needs: ClassVar[set[Need]] = {"targets"}
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        prompts = batch.shown_prompts()
-        logits = selector_of(batch.policy)(prompts, dropout=True)[prompts.mask].float()
-        tags = [tag for pair in zip(prompts.tolist(), batch.targets().tolist(), strict=True) for tag in copied(*pair)]
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        prompts = rollout.prompts
+        logits = selector_of(rollout.policy)(prompts, dropout=True)[prompts.mask].float()
+        tags = [tag for pair in zip(prompts.tolist(), rollout.targets.tolist(), strict=True) for tag in copied(*pair)]
         return functional.binary_cross_entropy_with_logits(logits, logits.new_tensor(tags))
 
 

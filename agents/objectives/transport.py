@@ -7,15 +7,15 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.objectives.base import Objective
 from textgym.agents.policies.padded import Padded
-from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.objective import Objective
+from textgym.agents.training.rollout import Need, Rollout
 
 _SPARE_NOISE = 1 << 16
 
 
 class IpotObjective(Objective):
-    acts: ClassVar[bool] = False
+    needs: ClassVar[set[Need]] = {"teacher_forced"}
 
     tau: float = Field(0.5, gt=0)
     """The softmax's temperature."""
@@ -23,9 +23,9 @@ class IpotObjective(Objective):
     """IPOT's proximal weight: the smaller, the longer its steps."""
     iterations: int = Field(50, ge=1, le=10_000)
 
-    def distance(self, batch: EnvBatch, predicted: Tensor, texts: Padded, vectors: Tensor) -> Tensor:
+    def distance(self, rollout: Rollout, predicted: Tensor, texts: Padded, vectors: Tensor) -> Tensor:
         """The mean distance from (N, H) teacher-forced predictions to the texts' vectors, without end tokens."""
-        targets, eos_id = batch.teacher_forced.completions, batch.policy.vocab.eos_id
+        targets, eos_id = rollout.targets, rollout.policy.vocab.eos_id
         is_word = targets.mask & (targets.ids != eos_id)
         masks = is_word, is_word if texts is targets else texts.mask
         spread = targets.spread(predicted.float()), texts.spread(vectors)  # (B, T, H)
@@ -37,10 +37,10 @@ class TransportObjective(IpotObjective):
 
     name: ClassVar[str] = "transport"
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        reading, words = batch.teacher_forced, batch.policy.words
-        predicted = words.embed_mixtures(gumbel_softmax(reading.logits(), self.tau))
-        return self.distance(batch, predicted, reading.completions, words.embed(reading.completions.flat))
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        logits, targets, words = rollout.teacher_forced.distribution.logits(), rollout.targets, rollout.policy.words
+        predicted = words.embed_mixtures(gumbel_softmax(logits, self.tau))
+        return self.distance(rollout, predicted, targets, words.embed(targets.flat))
 
 
 class Seq2SeqOt(IpotObjective):
@@ -52,12 +52,14 @@ class Seq2SeqOt(IpotObjective):
     soft_copy: float = Field(1.0, ge=0)
     """The weight of the distance to the source."""
 
-    def loss(self, batch: EnvBatch, head: nn.Module) -> Tensor:
-        reading, policy, prompts = batch.teacher_forced, batch.policy, batch.shown_prompts()
-        predicted = policy.words.embed_mixtures((reading.logits() / self.tau).softmax(1))
-        loss = self.distance(batch, predicted, reading.completions, policy.words.embed(reading.completions.flat))
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        policy, prompts, targets = rollout.policy, rollout.prompts, rollout.targets
+        logits = rollout.teacher_forced.distribution.logits()
+        predicted = policy.words.embed_mixtures((logits / self.tau).softmax(1))
+        loss = self.distance(rollout, predicted, targets, policy.words.embed(targets.flat))
         if self.soft_copy and len(prompts.flat):
-            loss = loss + self.soft_copy * self.distance(batch, predicted, prompts, policy.embed_prompts(prompts.flat))
+            sources = policy.embed_prompts(prompts.flat)
+            loss = loss + self.soft_copy * self.distance(rollout, predicted, prompts, sources)
         return loss
 
 

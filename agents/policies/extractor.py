@@ -1,6 +1,8 @@
 """The extractor of Chen and Bansal (2018): a sentence CNN, a bidirectional LSTM, and a pointer network."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Literal
 
 import torch
@@ -8,10 +10,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.base import LogitsReading, Policy, PolicyConfig, Reading, State, Stepper
+from textgym.agents.policies.abstractor import rewrite
+from textgym.agents.policies.base import Policy, PolicyConfig, State, before_each
+from textgym.agents.policies.distributions import Categorical, Distribution
 from textgym.agents.policies.layers.selector import both_ways
-from textgym.agents.policies.layers.word_layer import BANNED_LOGIT, Words
-from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.padded import Padded, Prompts
+from textgym.agents.policies.word_layer import IMPOSSIBLE, Words
 from textgym.errors import InputError
 from textgym.text.rules import SENTENCE_STOPS
 from textgym.text.sentences import SentenceVocabulary
@@ -31,6 +35,13 @@ class ExtractorConfig(PolicyConfig):
         return ExtractorPolicy(self, vocab)
 
 
+@dataclass(frozen=True, eq=False)
+class ExtractorState(State):
+    cell: Tensor
+    is_open: Tensor  # (B, V): which actions can still be picked
+    keys: Tensor  # (B, V, H)
+
+
 class ExtractorPolicy(Policy):
     """Never picks a sentence twice, nor one that the prompt lacks. The paper's glimpse is left out."""
 
@@ -47,43 +58,41 @@ class ExtractorPolicy(Policy):
         self.keys, self.stop = nn.Linear(2 * width, width), nn.Parameter(torch.zeros(width))
         self.decoder, self.score = nn.LSTMCell(width, width), nn.Linear(width, 1)
 
-    def stepper(self) -> Stepper:
-        return _ExtractorStepper(self)
-
-    def take_prompts(self, prompts: Sequence[Any]) -> tuple[Padded, list[list[str]]]:
-        """With each prompt's sentences, as they are said."""
+    def take_prompts(self, prompts: Sequence[Any]) -> tuple[Prompts, list[list[str]]]:
+        """With each prompt's sentences, as an action says them."""
         sentences = [self.vocab.sentences_of(prompt, self.rules.max_prompt_length) for prompt in prompts]
-        return super().take_prompts(prompts)[0], [rewritten(self.rules.abstractor, each) for each in sentences]
+        if abstractor := self.rules.abstractor:
+            sentences = [rewrite(abstractor, each) for each in sentences]
+        return super().take_prompts(prompts)[0], sentences
 
-    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
-        states = [self.begin(prompts, dropout=dropout)]
-        for ids in completions.filled(self.vocab.eos_id).T[:-1]:
-            states.append(self.advance(states[-1], ids))
-        features, logits = (torch.stack([state[part] for state in states], 1)[completions.mask] for part in (0, 1))
-        return LogitsReading(completions, features, logits)
-
-    def begin(self, prompts: Padded, *, dropout: bool = False) -> State:
-        """The features, the logits, the cell, which actions are open, and each action's key."""
+    def start(self, prompts: Padded, *, dropout: bool = False) -> ExtractorState:
         with torch.autocast(self.device.type, enabled=False):
             sentences, counts = self._sentences(prompts, dropout)
             keys = self.keys(both_ways(self.document, sentences, counts))
         first, blank = self.vocab.first_copy_id, keys.new_zeros(len(keys), keys.shape[2])
-        keys = torch.cat([self.stop.expand(len(keys), first, -1), keys], 1)  # (B, V, H)
+        keys = torch.cat([self.stop.expand(len(keys), first, -1), keys], 1)
         actions = torch.arange(len(self.vocab), device=self.device)
         is_open = (actions != self.vocab.unk_id) & (actions < first + counts[:, None])
-        return self._step(blank, blank, blank, is_open, keys)
+        return self._read(blank, ExtractorState(blank, blank, is_open, keys), is_open)
 
-    def advance(self, state: State, ids: Tensor) -> State:
-        hidden, _, cell, is_open, keys = state
-        picked = functional.one_hot(ids, len(self.vocab)).bool()
-        still_open = is_open & ~(picked & (ids != self.vocab.eos_id)[:, None])
-        return self._step(keys[picked], hidden, cell, still_open, keys)
+    def step(self, state: ExtractorState, actions: Tensor) -> ExtractorState:
+        picked = functional.one_hot(actions, len(self.vocab)).bool()
+        still_open = state.is_open & ~(picked & (actions != self.vocab.eos_id)[:, None])
+        return self._read(state.keys[picked], state, still_open)
 
-    def _step(self, inputs: Tensor, hidden: Tensor, cell: Tensor, is_open: Tensor, keys: Tensor) -> State:
+    def distribution(self, state: ExtractorState) -> Distribution:
         with torch.autocast(self.device.type, enabled=False):
-            hidden, cell = self.decoder(inputs, (hidden, cell))
-            logits = self.score((keys + hidden[:, None]).tanh())[:, :, 0]
-        return hidden, logits.masked_fill(~is_open, BANNED_LOGIT), cell, is_open, keys
+            logits = self.score((state.keys + state.features[:, None]).tanh())[:, :, 0]
+        return Categorical(state.features, logits.masked_fill(~state.is_open, IMPOSSIBLE))
+
+    def forward(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Distribution:
+        states = accumulate(completions.filled(0).T[:-1], self.step, initial=self.start(prompts, dropout=dropout))
+        return before_each([*map(self.distribution, states)], completions)
+
+    def _read(self, inputs: Tensor, last: ExtractorState, is_open: Tensor) -> ExtractorState:
+        with torch.autocast(self.device.type, enabled=False):
+            hidden, cell = self.decoder(inputs, (last.features, last.cell))
+        return ExtractorState(hidden, cell, is_open, last.keys)
 
     def _sentences(self, prompts: Padded, dropout: bool) -> tuple[Tensor, Tensor]:
         """Each sentence's vector, (B, slots, H), and each prompt's number of them."""
@@ -99,36 +108,12 @@ class ExtractorPolicy(Policy):
         return functional.dropout(pooled, self.config.dropout, dropout), counts
 
 
-def rewritten(abstractor: str | None, sentences: list[str]) -> list[str]:
-    from textgym.agents.generation.abstractor import rewrite
-
-    return rewrite(abstractor, sentences) if abstractor else sentences
-
-
 class _Picks(Words):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.width, self.biases = width, nn.ParameterList()
 
-    def ban(self, ids: Sequence[int]) -> None:
-        if ids:
-            raise InputError("An extractor takes no banned actions.")
-
     def embed(self, ids: Tensor) -> Tensor:
         raise InputError("This objective needs word vectors, and an extractor's actions are sentences.")
 
     embed_mixtures = embed  # type: ignore[assignment]
-
-
-class _ExtractorStepper(Stepper):
-    def __init__(self, policy: ExtractorPolicy) -> None:
-        self._policy, self.device = policy, policy.device
-
-    def begin(self, prompts: Padded) -> State:
-        return self._policy.begin(prompts)
-
-    def advance(self, state: State, ids: Tensor) -> State:
-        return self._policy.advance(state, ids)
-
-    def log_probs(self, state: State) -> Tensor:
-        return state[1].log_softmax(1)

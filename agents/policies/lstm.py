@@ -1,5 +1,6 @@
 """A word-level LSTM language model."""
 
+from dataclasses import dataclass, field
 from typing import Literal
 
 import torch
@@ -7,23 +8,16 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.base import (
-    Policy,
-    PolicyConfig,
-    Reading,
-    State,
-    Stepper,
-    WordReading,
-    WordStepper,
-    locked_dropout,
-)
-from textgym.agents.policies.layers.linear import FrozenLinear, rounded_up
-from textgym.agents.policies.layers.word_layer import Cutoffs, WordLayer
-from textgym.agents.policies.lstm_trace import Activations, LstmTrace
+from textgym.agents.policies.base import Policy, PolicyConfig, State, locked_dropout
+from textgym.agents.policies.distributions import Distribution
+from textgym.agents.policies.layers.linear import FrozenLinear, WeightCache, rounded_up
 from textgym.agents.policies.padded import Padded
-from textgym.agents.policies.tape import Tape
+from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
+
+Hidden = tuple[Tensor, ...]
+"""(h, c) for each layer, top first; (B, H) each."""
 
 _SPAN = 11  # steps read at once before finished rows are dropped
 
@@ -46,8 +40,14 @@ class LstmConfig(PolicyConfig):
         return LstmPolicy(self, vocab)
 
 
+@dataclass(frozen=True, eq=False)
+class LstmState(State):
+    hidden: Hidden
+    cache: WeightCache = field(kw_only=True)
+
+
 class LstmPolicy(Policy):
-    """Reads `<eos>`, then the prompt, then its own words. Its state is (h, c) for each layer, top first."""
+    """Reads `<eos>`, then the prompt, then its own words."""
 
     config: LstmConfig
     words: WordLayer
@@ -60,29 +60,41 @@ class LstmPolicy(Policy):
         self.words = WordLayer(len(vocab), config.width, config.cutoffs)
         self.layers = nn.ModuleList(nn.LSTM(config.width, config.width) for _ in range(config.layers))
 
-    def blank_state(self, rows: int) -> State:
-        return tuple(torch.zeros(2 * len(self.layers), rows, self.config.width, device=self.device))
+    def start(self, prompts: Padded) -> LstmState:
+        prompts, hidden = self.framed(prompts), self.blank(len(prompts))
+        state, shortest = LstmState(hidden[0], hidden, cache=WeightCache()), int(prompts.lengths.min())
+        for place, (ids, is_word) in enumerate(zip(prompts.ids.T, prompts.mask.T, strict=True)):
+            if place < shortest:
+                state = self.step(state, ids)
+            else:
+                rows = is_word.nonzero()[:, 0]
+                state = state.assign(rows, self.step(state.select(rows), ids[rows]))
+        return state
 
-    def stepper(self) -> Stepper:
-        return _LstmStepper(self)
+    @torch.no_grad()
+    def step(self, state: LstmState, actions: Tensor) -> LstmState:
+        below, layers = self.words.embed(actions), state.cache.made("gates", self._merged_gates)
+        hidden: Hidden = ()
+        for gates_of, last, last_cell in zip(layers, state.hidden[-2::-2], state.hidden[::-2], strict=True):
+            admit, keep, candidate, reveal = gates_of(torch.cat([below, last], 1)).sigmoid_().chunk(4, 1)
+            cell = (keep * last_cell).addcmul_(admit, candidate, value=2).sub_(admit)
+            below = cell.tanh().mul_(reveal)
+            hidden = (below, cell, *hidden)
+        return LstmState(below, hidden, cache=state.cache)
 
-    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
+    def forward(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Distribution:
         prompts, (rows, steps) = self.framed(prompts), completions.mask.nonzero().T
         steps = steps + prompts.lengths[rows]  # where each of the completions' words stands
         ids = functional.pad(prompts.ids, (0, completions.ids.shape[1])).index_put((rows, steps), completions.flat)
         outputs, places = self._run_ragged(ids, prompts.lengths + completions.lengths - 1, dropout)
-        return WordReading(completions, outputs.index_select(0, places[rows, steps - 1]), self.words)
+        return self.words.distribution(outputs.index_select(0, places[rows, steps - 1]))
 
-    def recall(self, prompts: Padded, completions: Padded, tape: Tape) -> Reading:
-        if not isinstance(trace := tape.trace, LstmTrace):
-            return self.read(prompts, completions)
-        features = trace.features(self.words.embed(torch.cat(trace.ids)), list(self.layers.parameters()))
-        nodes = torch.cat(trace.drawn_at)[completions.by_step.argsort()]
-        return WordReading(completions, features.index_select(0, nodes), self.words)
+    def blank(self, rows: int) -> Hidden:
+        return tuple(torch.zeros(2 * len(self.layers), rows, self.config.width, device=self.device))
 
-    def run(self, vectors: Tensor, state: State, *, dropout: bool = False) -> tuple[Tensor, State]:
+    def run(self, vectors: Tensor, state: Hidden, *, dropout: bool = False) -> tuple[Tensor, Hidden]:
         """Read (T, B, H) word vectors from a state; give each step's features and the last state."""
-        advanced: State = ()
+        advanced: Hidden = ()
         rate = self.config.dropout * dropout
         for layer, hidden, cell in zip(self.layers, state[-2::-2], state[::-2], strict=True):
             vectors, (hidden, cell) = layer(locked_dropout(vectors, rate), (hidden[None], cell[None]))
@@ -102,7 +114,7 @@ class LstmPolicy(Policy):
             ids[order[: rounded_up(int((lengths > start).sum()), bits=3)], start : start + _SPAN].T for start in starts
         ]
         vectors = self.words.embed(torch.cat([span.flatten() for span in spans]))
-        state, outputs, places, count = self.blank_state(len(ids)), [], torch.zeros_like(ids), 0
+        state, outputs, places, count = self.blank(len(ids)), [], torch.zeros_like(ids), 0
         for start, span, inputs in zip(starts, spans, vectors.split([s.numel() for s in spans]), strict=True):
             steps, rows = span.shape
             state = tuple(part[:rows] for part in state)
@@ -112,66 +124,10 @@ class LstmPolicy(Policy):
             places[order[:rows], start : start + steps] = numbers.view(steps, rows).T
         return torch.cat(outputs), places
 
-
-class _LstmStepper(WordStepper):
-    @torch.no_grad()
-    def __init__(self, policy: LstmPolicy) -> None:
-        super().__init__(policy.words)
-        self._policy, self._layers = policy, []
-        for layer in policy.layers:
-            input_weight, hidden_weight, input_bias, hidden_bias = layer.parameters()
-            # tanh(x) = 2 * sigmoid(2 * x) - 1, so with the candidate's rows doubled one sigmoid serves all gates.
-            scale = input_bias.new_tensor([1, 1, 2, 1]).repeat_interleave(policy.config.width)
-            weight = torch.cat([input_weight, hidden_weight], 1).mul_(scale[:, None])
-            self._layers.append(FrozenLinear(weight, (input_bias + hidden_bias) * scale))
-
-    def recording(self, tape: Tape) -> Stepper:
-        return _TracingStepper(self, tape) if self.device.type == "cpu" else self
-
-    def blank_state(self, rows: int) -> State:
-        return self._policy.blank_state(rows)
-
-    def begin(self, prompts: Padded) -> State:
-        prompts, state = self._policy.framed(prompts), self.blank_state(len(prompts))
-        shortest = int(prompts.lengths.min())
-        for step, (ids, reading) in enumerate(zip(prompts.ids.T, prompts.mask.T, strict=True)):
-            if step < shortest:
-                state = self.advance(state, ids)
-            else:
-                advanced = self.advance(tuple(part[reading] for part in state), ids[reading])
-                state = tuple(part.index_put((reading,), new) for part, new in zip(state, advanced, strict=True))
-        return state
-
-    def advance(self, state: State, ids: Tensor) -> State:
-        return self._step(state, ids)[0]
-
-    def _step(self, state: State, ids: Tensor) -> tuple[State, list[Activations]]:
-        below, layers = self.words.embed(ids), []
-        advanced: State = ()
-        for gates_of, hidden, last_cell in zip(self._layers, state[-2::-2], state[::-2], strict=True):
-            gates = gates_of(inputs := torch.cat([below, hidden], 1)).sigmoid_()
-            admit, keep, candidate, reveal = gates.chunk(4, 1)
-            cell = (keep * last_cell).addcmul_(admit, candidate, value=2).sub_(admit)
-            below = (squashed := cell.tanh()) * reveal
-            advanced = (below, cell, *advanced)
-            layers.append(Activations(inputs, gates, last_cell, squashed))
-        return advanced, layers
-
-
-class _TracingStepper(_LstmStepper):
-    """Its state ends in each row's newest node of the trace."""
-
-    def __init__(self, plain: _LstmStepper, tape: Tape) -> None:
-        vars(self).update(vars(plain))
-        tape.trace = self._trace = LstmTrace()
-
-    def blank_state(self, rows: int) -> State:
-        return *super().blank_state(rows), torch.full((rows,), -1)
-
-    def advance(self, state: State, ids: Tensor) -> State:
-        advanced, layers = self._step(state[:-1], ids)
-        return *advanced, self._trace.add(ids, state[-1], layers, advanced[0])
-
-    def sample(self, state: State, generator: torch.Generator | None = None, tape: Tape | None = None) -> Tensor:
-        self._trace.drawn_at.append(state[-1])
-        return super().sample(state, generator, tape)
+    def _merged_gates(self) -> list[FrozenLinear]:
+        """One product a layer. tanh(x) = 2 * sigmoid(2 * x) - 1, so with the candidate doubled one sigmoid serves."""
+        scale = torch.tensor([1, 1, 2, 1], device=self.device).repeat_interleave(self.config.width)
+        return [
+            FrozenLinear(torch.cat([from_below, recurrent], 1).mul_(scale[:, None]), (bias + other_bias) * scale)
+            for from_below, recurrent, bias, other_bias in (layer.parameters() for layer in self.layers)
+        ]

@@ -1,30 +1,32 @@
 """A batch of id sequences as tensors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from textgym.agents.policies.rows import Rows
 from textgym.compiled import Array
 from textgym.text.ragged import Ragged, offsets_of
 
 
 @dataclass(frozen=True, eq=False)
-class Padded:
+class Padded(Rows):
     """Row b is `ids[b, :lengths[b]]`; what lies beyond is never read."""
 
     ids: Tensor  # (B, T)
     lengths: Tensor  # (B,)
 
     @classmethod
-    def of(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> Padded:
+    def of(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> Self:
         ragged = Ragged.of(sequences)
         return cls.from_numpy(ragged.padded(0), ragged.lengths, device)
 
     @classmethod
-    def from_numpy(cls, ids: Array, lengths: Array, device: torch.device) -> Padded:
+    def from_numpy(cls, ids: Array, lengths: Array, device: torch.device) -> Self:
         ids = ids[:, : lengths.max(initial=0)]
         return cls(*(torch.tensor(array, dtype=torch.long, device=device) for array in (ids, lengths.ravel())))
 
@@ -41,11 +43,6 @@ class Padded:
     def flat(self) -> Tensor:
         """The N real ids, row after row."""
         return self.ids[self.mask]
-
-    @cached_property
-    def by_step(self) -> Tensor:
-        """The places in `flat` of each row's first id, then of each one's second, and so on."""
-        return self.mask.nonzero()[:, 1].argsort(stable=True)
 
     def spread(self, values: Tensor) -> Tensor:
         """A value for each real id, (N, ...), laid out as (B, T, ...) with zeros for padding."""
@@ -67,12 +64,11 @@ class Prompts(Padded):
     """What an env shows before the first word."""
 
     features: Tensor | None = None  # (B, regions, width)
-    encoded_by: object = None
-    encoding: tuple[Tensor, ...] = ()
+    copyable: Tensor | None = None  # (B, S), where a content selector has chosen
 
     @classmethod
     def observed(cls, observation: Mapping[str, Array], device: torch.device) -> Prompts:
-        words, features = Padded.from_numpy(observation["prompt"], observation["prompt_length"], device), None
-        if "features" in observation:
-            features = torch.tensor(observation["features"], device=device)
-        return cls(words.ids, words.lengths, features)
+        prompts = cls.from_numpy(observation["prompt"], observation["prompt_length"], device)
+        if "features" not in observation:
+            return prompts
+        return replace(prompts, features=torch.tensor(observation["features"], device=device))

@@ -5,22 +5,11 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.attentive import (
-    INPUT_GAIN,
-    AttentiveConfig,
-    AttentivePolicy,
-    Look,
-    Memory,
-    Progress,
-    Step,
-    normalised,
-)
+from textgym.agents.policies.attentive import INPUT_GAIN, AttentiveConfig, AttentivePolicy, AttentiveState, normalised
 from textgym.agents.policies.base import locked_dropout
-from textgym.agents.policies.layers.attention import Attention, AttentionKind
+from textgym.agents.policies.layers.attention import Attention, AttentionKind, Memory
 from textgym.agents.policies.layers.linear import Linear
-from textgym.agents.policies.layers.recurring import recurring
-from textgym.agents.policies.layers.word_layer import BANNED_LOGIT
-from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.padded import Prompts
 from textgym.text.vocabulary import Vocabulary
 
 
@@ -55,7 +44,7 @@ class Seq2SeqPolicy(AttentivePolicy):
         # Luong's W_c [context; hidden], with the context's half applied to the memory once.
         self.values, self.from_hidden = Linear(2 * half, width), Linear(width, width, bias=False)
 
-    def encode(self, prompts: Padded, dropout: float) -> tuple[Memory, Tensor]:
+    def encode(self, prompts: Prompts, dropout: float) -> tuple[Memory, Tensor]:
         eos_id, lengths = self.vocab.for_prompts.eos_id, prompts.lengths
         ids = functional.pad(prompts.filled(eos_id), (0, 1), value=eos_id)  # (B, S)
         rows, places = (torch.arange(size, device=ids.device) for size in ids.shape)
@@ -69,24 +58,19 @@ class Seq2SeqPolicy(AttentivePolicy):
         ahead, behind = self.forwards(vectors)[0], self.backwards(reversed_rows(vectors))[0]
         ends = [steps.flatten(0, 1).index_select(0, lengths * len(rows) + rows) for steps in (ahead, behind)]
         states = locked_dropout(torch.cat([ahead, reversed_rows(behind)], 2), dropout).transpose(0, 1).contiguous()
-        barrier = (places > lengths[:, None]).to(vectors.dtype) * BANNED_LOGIT
-        keys, values = self.attention.keys(states).to(vectors.dtype), self.values(states) + vectors.transpose(0, 1)
-        hidden = self.bridge(torch.cat(ends, 1)).to(vectors.dtype).tanh()
-        return Memory(keys, values.contiguous(), barrier, ids), hidden
+        keys, values = self.attention.keys(states), self.values(states) + vectors.transpose(0, 1)
+        memory = Memory(keys, values.contiguous(), places <= lengths[:, None], ids)
+        return memory, self.bridge(torch.cat(ends, 1)).tanh()
 
-    def make_step(self) -> Step:
-        state_gates, from_hidden = recurring(self.state_gates.weight), recurring(self.from_hidden.weight)
-        gated = 3 * self.config.width
-
-        def step(word_gates: Tensor, last: Progress, look: Look) -> Progress:
-            gates, candidate = (word_gates + state_gates(torch.cat([last.features, last.hidden], 1))).split(gated, 1)
-            admit, keep, reveal = gates.sigmoid().chunk(3, 1)
-            cell = torch.addcmul(keep * last.cell, admit, candidate.tanh())
-            hidden, coverage = reveal * cell.tanh(), last.coverage + last.attention
-            attention, context = look(hidden, coverage)
-            return Progress(normalised(context + from_hidden(hidden)), hidden, cell, attention, coverage)
-
-        return step
+    def decode(self, last: AttentiveState, word_gates: Tensor) -> AttentiveState:
+        state_gates = self.state_gates(torch.cat([last.features, last.hidden], 1), last.cache)
+        gates, candidate = (word_gates + state_gates).split(3 * self.config.width, 1)
+        admit, keep, reveal = gates.sigmoid().chunk(3, 1)
+        cell = torch.addcmul(keep * last.cell, admit, candidate.tanh())
+        hidden, coverage = reveal * cell.tanh(), last.coverage + last.attention
+        attention, context = self.attention(last.memory, hidden, coverage, last.cache)
+        features = normalised(context + self.from_hidden(hidden, last.cache))
+        return AttentiveState(features, hidden, cell, attention, coverage, last.memory, cache=last.cache)
 
     def embed_prompts(self, ids: Tensor) -> Tensor:
         return self.embed(ids) if self.source_table is None else INPUT_GAIN * self.source_table.index_select(0, ids)

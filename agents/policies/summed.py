@@ -1,14 +1,15 @@
 """The rules paper's first policy (its section 4.1): two hidden layers on the sum of the word vectors so far."""
 
+from dataclasses import dataclass
 from typing import Literal
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textgym.agents.policies.base import Policy, PolicyConfig, Reading, State, Stepper, WordReading, WordStepper
-from textgym.agents.policies.layers.word_layer import Cutoffs, WordLayer
+from textgym.agents.policies.base import Policy, PolicyConfig, State
+from textgym.agents.policies.distributions import Distribution
 from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
 
@@ -20,6 +21,11 @@ class SummedConfig(PolicyConfig):
 
     def build(self, vocab: Vocabulary) -> SummedPolicy:
         return SummedPolicy(self, vocab)
+
+
+@dataclass(frozen=True, eq=False)
+class SummedState(State):
+    sums: Tensor
 
 
 class SummedPolicy(Policy):
@@ -36,29 +42,19 @@ class SummedPolicy(Policy):
         self.words = WordLayer(len(vocab), width, config.cutoffs)
         self.layers = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
 
-    def stepper(self) -> Stepper:
-        return _SummedStepper(self)
+    def start(self, prompts: Padded) -> State:
+        return self._state(self._vectors(prompts).sum(1))
 
-    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
-        vectors = self.vectors(completions)
-        sums = self.vectors(prompts).sum(1, keepdim=True) + vectors.cumsum(1) - vectors
-        return WordReading(completions, self.layers(sums[completions.mask]).float(), self.words)
+    def step(self, state: SummedState, actions: Tensor) -> State:
+        return self._state(state.sums + self.words.embed(actions))
 
-    def vectors(self, texts: Padded) -> Tensor:
-        return texts.spread(self.words.embed(texts.flat))
+    def forward(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Distribution:
+        vectors = self._vectors(completions)
+        sums = self._vectors(prompts).sum(1, keepdim=True) + vectors.cumsum(1) - vectors
+        return self.distribution(self._state(sums[completions.mask]))
 
-
-class _SummedStepper(WordStepper):
-    def __init__(self, policy: SummedPolicy) -> None:
-        super().__init__(policy.words)
-        self._policy = policy
-
-    def begin(self, prompts: Padded) -> State:
-        return self._state(self._policy.vectors(prompts).sum(1))
-
-    def advance(self, state: State, ids: Tensor) -> State:
-        return self._state(state[1] + self._policy.words.embed(ids))
-
-    @torch.no_grad()
     def _state(self, sums: Tensor) -> State:
-        return self._policy.layers(sums).float(), sums
+        return SummedState(self.layers(sums).float(), sums)
+
+    def _vectors(self, texts: Padded) -> Tensor:
+        return texts.spread(self.words.embed(texts.flat))

@@ -3,22 +3,27 @@
 import copy
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, cast
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from textgym.agents.policies.base import LogitsReading, Policy, PolicyConfig, Reading, State, Stepper
-from textgym.agents.policies.layers.linear import FastProducts
-from textgym.agents.policies.layers.token_layer import TokenLayer
-from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.base import Policy, PolicyConfig, State
+from textgym.agents.policies.constraints import Constraint
+from textgym.agents.policies.distributions import Categorical, Distribution
+from textgym.agents.policies.layers.linear import WeightCache
+from textgym.agents.policies.padded import Padded, Prompts
+from textgym.agents.policies.pretrained.forced_tokens import ForcedTokens
 from textgym.agents.policies.pretrained.framing import Framing
-from textgym.agents.policies.pretrained.network import Network, Past, Predictions
+from textgym.agents.policies.pretrained.network import Network, Past
 from textgym.agents.policies.pretrained.network_check import check_network
+from textgym.agents.policies.pretrained.token_layer import TokenLayer
 from textgym.errors import InputError, require
 from textgym.storage.hub import found_from_anywhere, pretrained_model, quietly, token_vocabulary
+from textgym.text.rules import CompletionRules
 from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
 
@@ -70,11 +75,17 @@ def _arguments(keys: dict[str, Any]) -> Any:
     return {key: value for key, value in keys.items() if "implementation" not in key}
 
 
+@dataclass(frozen=True, eq=False)
+class TransformerState(State):
+    logits: Tensor
+    past: Past
+
+
 class TransformerPolicy(Policy):
     config: TransformerConfig
     vocab: TokenVocabulary
     words: TokenLayer
-    bulk = 5
+    cost_factor = 5
 
     def __init__(self, config: TransformerConfig, vocab: Vocabulary, model: Any) -> None:
         super().__init__(config, vocab)
@@ -86,7 +97,7 @@ class TransformerPolicy(Policy):
         self.words = TokenLayer(model, self.vocab)
         self.model: Any = _with_adapters(model, config.lora) if config.lora else model
         self.network = Network(self.model, config.model, None if self.continues else self._decoder_start())
-        self._framing = Framing(self.vocab, config.prefix, has_encoder=not self.continues)
+        self.framing = Framing(self.vocab, config.prefix, has_encoder=not self.continues)
 
     def _decoder_start(self) -> int:
         for start in (*self.vocab.special.start, getattr(self.model.config, "decoder_start_token_id", None)):
@@ -109,29 +120,39 @@ class TransformerPolicy(Policy):
         super().restore(weights)
         self.check()
 
-    def stepper(self) -> Stepper:
-        return _TransformerStepper(self)
+    @torch.no_grad()
+    def start(self, prompts: Prompts) -> State:
+        return TransformerState(*self.network.start(self._framed(prompts)), cache=WeightCache())
 
-    def read(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> Reading:
-        prompts, (rows, steps) = Padded.of(self.framed(prompts), self.device), completions.mask.nonzero().T
-        features, logits = self.network.read(prompts, completions, dropout=dropout)
-        logits, is_lone = self.words.allowed(logits), self.starts_from_one_token(prompts)[rows]
-        logits = self.words.forced(logits, steps, is_lone, self.rules.max_length, completions.flat)
-        return LogitsReading(completions, features, logits)
+    @torch.no_grad()
+    def step(self, state: TransformerState, actions: Tensor) -> State:
+        return TransformerState(*self.network.step(state.past, actions, state.cache), cache=state.cache)
 
-    def framed(self, prompts: Padded) -> list[list[int]]:
+    def distribution(self, state: TransformerState) -> Distribution:
+        return Categorical(state.features, self.words.own_logits(state.logits))
+
+    def forward(self, prompts: Prompts, completions: Padded, *, dropout: bool = False) -> Distribution:
+        features, logits = self.network.forward(self._framed(prompts), completions, dropout=dropout)
+        return Categorical(features, self.words.own_logits(logits))
+
+    def constraint(self, prompts: Prompts, rules: CompletionRules) -> Constraint:
+        bans, special = super().constraint(prompts, rules), self.vocab.special
+        if not (special.forced_first or special.forced_last or special.suppressed_first):
+            return bans
+        is_lone = (self._framed(prompts).lengths == 1) | (not self.continues)
+        return ForcedTokens(self.vocab, rules.max_length, is_lone, torch.zeros_like(prompts.lengths), bans)
+
+    def _framed(self, prompts: Padded) -> Padded:
         """With the prefix and the tokenizer's special tokens."""
-        return self._framing(prompts.tolist())
-
-    def starts_from_one_token(self, framed: Padded) -> Tensor:
-        return (framed.lengths == 1) | (not self.continues)
+        return Padded.of(self.framing(prompts.tolist()), self.device)
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Write the model, its generation config and its tokenizer as transformers reads them, with LoRA merged in."""
         vocab, folder = self.vocab, Path(folder).expanduser()
+        suppressed = self.words.banned.nonzero()[:, 0].tolist()
         generation = (vocab.generation or self.model.generation_config.to_diff_dict()) | {
             "eos_token_id": [vocab.eos_id, *vocab.other_end_ids] if vocab.other_end_ids else vocab.eos_id,
-            "suppress_tokens": self.words.banned.nonzero()[:, 0].tolist() or None,
+            "suppress_tokens": sorted({*suppressed, *vocab.ids_saying(self.rules.banned)}) or None,
         }
         folder.mkdir(parents=True, exist_ok=True)
         with quietly() as transformers:
@@ -152,32 +173,3 @@ def _with_adapters(model: Any, rank: int) -> Any:
     transposed = any(isinstance(layer, Conv1D) for layer in model.modules())
     adapters = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed)
     return get_peft_model(model, adapters).eval()
-
-
-class _TransformerStepper(Stepper):
-    """A state is the features, the logits and a `Past`."""
-
-    def __init__(self, policy: TransformerPolicy) -> None:
-        self._policy, self.device, self._products = policy, policy.device, FastProducts(frozen=True)
-        self._max_length = policy.rules.max_length
-
-    def end_by(self, max_length: int) -> None:
-        self._max_length = max_length
-
-    @torch.no_grad()
-    def begin(self, prompts: Padded) -> State:
-        framed = Padded.of(self._policy.framed(prompts), self.device)
-        return self._state(*self._policy.network.begin(framed, self._products))
-
-    @torch.no_grad()
-    def advance(self, state: State, ids: Tensor) -> State:
-        return self._state(*self._policy.network.advance(cast(Past, state[2]), ids, self._products))
-
-    def log_probs(self, state: State) -> Tensor:
-        return state[1].float().log_softmax(1)
-
-    def _state(self, predictions: Predictions, past: Past) -> State:
-        (features, logits), words = predictions, self._policy.words
-        is_lone = self._policy.starts_from_one_token(past.prompts)
-        logits = words.forced(words.allowed(logits), past.said.shape[1], is_lone, self._max_length)
-        return features, logits, cast(Tensor, past)

@@ -2,27 +2,40 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+import torch
 from pydantic import AfterValidator
 
-from textgym.agents.generation.tracking import Follower, language_model
-from textgym.agents.policies import LstmPolicy
+from textgym.agents.generation.tracking import Tracker
+from textgym.agents.policies import Padded, Policy, Prompts
+from textgym.agents.policies.constraints import Bans
+from textgym.agents.policies.storage import load_policy
 from textgym.compiled import Array
+from textgym.errors import InputError
 from textgym.rewards.batch import END_TOKEN, Batch, Scorer
 from textgym.rewards.term import Pay, Term
-from textgym.rewards.word_sums import running_totals
 from textgym.settings import NAMES_A_FILE
 from textgym.storage.files import content_hash
+from textgym.storage.hub import HUB_PREFIX, found_from_anywhere, hub_name
 from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
+from textgym.text.pieces import PieceVocabulary
+from textgym.text.ragged import Ragged, offsets_of
+from textgym.text.rules import SENTENCE_STOPS
 from textgym.text.tokenizers import WORDS, Tokenizer, tokenizer_of
 from textgym.text.vocabulary import UNK
+
+Encode = Callable[[Array], tuple[Ragged, Ragged, Array | float]]
+"""From a mask of rows to their prompts and completions in the prior's ids, and what else each one costs."""
 
 _WORDS_AT_ONCE = 2048
 
 
 def _found_from_anywhere(prior: str) -> str:
+    if name := hub_name(prior):
+        return HUB_PREFIX + found_from_anywhere(name)
     return prior if prior == BUILT_IN else str(policy_path(prior).resolve())
 
 
@@ -33,55 +46,110 @@ class Fluency(Term):
 
     pay: Pay = "dense"
     prior: Annotated[str, AfterValidator(_found_from_anywhere), NAMES_A_FILE] = BUILT_IN
-    """`wikitext2`, or the run folder of another LSTM language model."""
+    """`wikitext2`, a transformer as `hf:NAME`, or the run folder of either kind of model."""
     tokenize: Literal["prior", "words"] = "prior"
-    """Cut the text by the prior's own rules, or take the words that other terms judge."""
+    """Cut the text by the prior's own rules, or, for a prior of words, take those that other terms judge."""
 
     def details(self) -> dict[str, Any]:
-        return super().details() | {"prior": content_hash(policy_path(self.prior))[:8]}
+        return super().details() | {"prior": self.prior if hub_name(self.prior) else self._version()[:8]}
 
     def tokenizer(self, unspaced: bool = False) -> Tokenizer:
-        return tokenizer_of(vocabulary_of(self.prior)) if self.tokenize == "prior" else WORDS
+        vocab = vocabulary_of(self.prior)
+        return WORDS if self.tokenize == "words" or isinstance(vocab, PieceVocabulary) else tokenizer_of(vocab)
 
     def scorer(self, batch: Batch) -> Scorer:
-        version = content_hash(policy_path(self.prior))
-        prior, lexicon = _loaded(self.prior, version), batch.examples.lexicon
-        vocab, follower, totals = prior.vocab, Follower(prior, len(batch.lengths)), running_totals(batch)
-        ids = lexicon.table(("ids", version), vocab.ids_of)
-        # A word that the prior lacks is one of many that share <unk>'s probability; else gibberish would be cheap.
-        costs = lexicon.table(
-            ("unknown", version),
-            lambda words: np.array([math.log(len(vocab)) * (word not in vocab and word != UNK) for word in words]),
-        )
-        stops, read = vocab.ids_saying(prior.rules.stop_words), np.zeros_like(batch.lengths)
+        prior = _loaded(self.prior, version := self._version())
+        vocab, stops = prior.vocab, prior.vocab.ids_saying(prior.rules.stop_words)
+        encode: Encode
+        if isinstance(vocab, PieceVocabulary):
+            if self.tokenize == "words":
+                raise InputError(f"fluency: {self.prior} reads its own tokens, so leave out tokenize: words.")
+            encode, stops = functools.partial(_tokens, vocab, batch), stops or vocab.ids_saying(SENTENCE_STOPS)
+        else:
+            encode = _word_encoder(prior, batch, version)
+        is_stepped = batch.in_env and self.pay != "final"
+        log_probs = _Stepped(prior, len(batch.lengths)) if is_stepped else functools.partial(_read_whole, prior)
 
         def score(due: Array, known: Array, scores: Array) -> None:
-            new = np.flatnonzero(due & ((known == 0) | (known < read)))  # a state cannot give a word back
-            prompts = batch.examples.prompts.take(batch.example[new]).mapped(ids)
-            follower.begin(new, prompts.padded(0), prompts.lengths)
-            read[new] = 0
-            while len(rows := np.flatnonzero(due & (read < batch.lengths))):
-                counts = np.minimum(batch.lengths[rows] - read[rows], max(1, _WORDS_AT_ONCE // len(rows)))
-                steps = np.arange(counts.max())
-                is_new, places = (
-                    steps < counts[:, None],
-                    np.minimum(read[rows, None] + steps, batch.lengths[rows, None] - 1),
-                )
-                words = batch.words[rows[:, None], places]
-                gains = (follower.hear(rows, ids[words], counts) - costs[words]) * is_new
-                totals[rows[:, None], places + 1] = totals[rows, read[rows], None] + gains.cumsum(1)
-                read[rows] += counts
-            scores[due] = totals[due, read[due]]
-
-            ended = np.flatnonzero(due & (batch.endings == END_TOKEN))
+            if not due.any():
+                return
+            prompts, texts, costs = encode(due)
+            actions, lengths = np.pad(texts.padded(0), ((0, 0), (0, 1))), texts.lengths
+            rows, has_end = np.arange(len(actions)), batch.endings[due] == END_TOKEN
             if not batch.in_env:  # a text that ends in a stop is whole
-                ended = ended[(read[ended] == 0) | ~np.isin(ids[batch.words[ended, read[ended] - 1]], stops)]
-            if len(ended):
-                scores[ended] += follower.log_probs_of(ended, np.full(len(ended), vocab.eos_id))
+                has_end &= (lengths == 0) | ~np.isin(actions[rows, lengths - 1], stops)
+            actions[rows, lengths] = vocab.eos_id
+            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+                scores[due] = log_probs(np.flatnonzero(due), prompts, actions, lengths + has_end) - costs
 
         return score
 
+    def _version(self) -> str:
+        return "" if hub_name(self.prior) else content_hash(policy_path(self.prior))
+
 
 @functools.lru_cache(maxsize=2)
-def _loaded(prior: str, version: str) -> LstmPolicy:
-    return language_model(prior)
+def _loaded(prior: str, version: str) -> Policy:
+    policy = load_policy(prior)
+    if policy.sees_images or policy.vocab.source or policy.vocab.copy_slots:
+        raise InputError(f"fluency needs a language model or a transformer as its prior, not a {policy.config.name}.")
+    return policy
+
+
+def _word_encoder(prior: Policy, batch: Batch, version: str) -> Encode:
+    vocab, lexicon = prior.vocab, batch.examples.lexicon
+    ids = lexicon.table(("ids", version), vocab.ids_of)
+    # A word that the prior lacks is one of many that share <unk>'s probability; else gibberish would be cheap.
+    costs = lexicon.table(
+        ("unknown", version),
+        lambda words: np.array([math.log(len(vocab)) * (word not in vocab and word != UNK) for word in words]),
+    )
+
+    def encode(due: Array) -> tuple[Ragged, Ragged, Array]:
+        lengths = batch.lengths[due]
+        words = batch.words[due][np.arange(batch.words.shape[1]) < lengths[:, None]]
+        totals = np.bincount(np.repeat(np.arange(len(lengths)), lengths), costs[words], len(lengths))
+        return (
+            batch.examples.prompts.take(batch.example[due]).mapped(ids),
+            Ragged(ids[words], offsets_of(lengths)),
+            totals,
+        )
+
+    return encode
+
+
+def _tokens(vocab: PieceVocabulary, batch: Batch, due: Array) -> tuple[Ragged, Ragged, float]:
+    prompts = [batch.ordinary_example(row).prompt for row in np.flatnonzero(due).tolist()]
+    return vocab.encode_all(prompts), vocab.encode_completions(batch.ordinary_texts(due), prompts), 0.0
+
+
+def _read_whole(prior: Policy, rows: Array, prompts: Ragged, actions: Array, lengths: Array) -> Array:
+    """By teacher forcing, on texts of like length together."""
+    totals, order = np.zeros(len(rows)), np.argsort(-lengths - prompts.lengths)
+    order, unmasked = order[lengths[order] > 0], Bans(prior.vocab, frozenset(), prior.device)
+    while len(order):
+        longest = lengths[order[0]] + prompts.lengths[order[0]]
+        chosen, order = np.split(order, [max(1, _WORDS_AT_ONCE // prior.cost_factor // longest)])
+        shown = Prompts.from_numpy(prompts.take(chosen).padded(0), prompts.lengths[chosen], prior.device)
+        texts = Padded.from_numpy(actions[chosen], lengths[chosen], prior.device)
+        totals[chosen] = prior.log_probs(shown, texts, unmasked).double().sum(1).numpy(force=True)
+    return totals
+
+
+class _Stepped:
+    """For rows that grow by an action between calls."""
+
+    def __init__(self, prior: Policy, rows: int) -> None:
+        self._tracker = Tracker(prior, prior.rules, sums=True)
+        self._rows = {
+            key: np.zeros((rows, 1), np.int64) for key in ("prompt", "prompt_length", "prefix", "prefix_length")
+        }
+
+    def __call__(self, rows: Array, prompts: Ragged, actions: Array, lengths: Array) -> Array:
+        for key, ids, counts in (("prompt", prompts.padded(0), prompts.lengths), ("prefix", actions, lengths)):
+            if (width := self._rows[key].shape[1]) < ids.shape[1]:  # seldom, as the tracker then starts again
+                self._rows[key] = np.pad(self._rows[key], ((0, 0), (0, 2 * ids.shape[1] + 16 - width)))
+            self._rows[key][rows] = 0
+            self._rows[key][rows, : ids.shape[1]], self._rows[f"{key}_length"][rows, 0] = ids, counts
+        totals: Array = self._tracker.log_probs(self._rows)[rows]
+        return totals

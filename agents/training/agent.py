@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
-from textgym.agents.generation.episodes import Envs
 from textgym.agents.policies.base import Policy
 from textgym.agents.training.building import trainer_parts
 from textgym.agents.training.recipes import Recipe, with_overrides
 from textgym.agents.training.schedules import Schedule
 from textgym.agents.training.trainer import Trainer
+from textgym.envs.recorder import Envs
 from textgym.errors import InputError, unknown
 
 

@@ -7,20 +7,22 @@ from typing import Any
 import torch
 
 from textgym.agents import distributed
-from textgym.agents.generation.episodes import Envs, text_envs
-from textgym.agents.objectives import Objective
+from textgym.agents.generation.episodes import text_envs
 from textgym.agents.policies import Policy
 from textgym.agents.policies.base import names_pretrained, policy_config
 from textgym.agents.policies.storage import load_policy
 from textgym.agents.policies.vision import extract_features
+from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.env_task import EnvTask
+from textgym.agents.training.objective import Objective
 from textgym.agents.training.recipes import Recipe
 from textgym.agents.training.splits import with_split_of
-from textgym.agents.training.task import Task, TrainingConfig
+from textgym.agents.training.task import Task
 from textgym.agents.training.text_task import TextTask
 from textgym.agents.training.trainer import seeded
 from textgym.envs import TextVectorEnv
 from textgym.envs.config import config_in
+from textgym.envs.recorder import Envs
 from textgym.errors import InputError
 
 

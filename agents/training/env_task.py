@@ -1,46 +1,74 @@
 """Learning from episodes in a vector env, held near the prior by a KL penalty."""
 
-import math
 import zlib
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from textgym.agents import distributed
-from textgym.agents.evaluation.played_split import PlayedSplit, check_fit
-from textgym.agents.generation.episodes import Envs, text_envs
+from textgym.agents.evaluation.kl import log_ratios
+from textgym.agents.evaluation.played_split import PlayedSplit
+from textgym.agents.evaluation.statistics import Metrics
+from textgym.agents.generation.episodes import Episodes, check_fit, play, reset, text_envs, wrapper_masks
+from textgym.agents.generation.sampling import greedy, sample
 from textgym.agents.policies.base import Policy
-from textgym.agents.policies.tape import Tape
-from textgym.agents.training.guards import check_rewards
+from textgym.agents.policies.padded import Padded
+from textgym.agents.training.config import TrainingConfig
+from textgym.agents.training.guards import check_rewards, checked
+from textgym.agents.training.objective import Objective
 from textgym.agents.training.order import Order
-from textgym.agents.training.rollout import EnvBatch
-from textgym.agents.training.task import Metrics, Task, TrainingConfig
+from textgym.agents.training.rollout import Need, Rollout, Samples, TeacherForced, score
+from textgym.agents.training.task import Task
+from textgym.envs.recorder import Envs
 from textgym.errors import InputError
 from textgym.rewards import Reward
 
-if TYPE_CHECKING:
-    from textgym.agents.objectives import Objective
-
 _VALIDATION_EPISODES = 1000
-_STEERING_RATE = 0.02  # the KL cost's relative change in an update, when the KL is twice its target
+_UNPENALISED_KL_EVERY = 10  # updates: without a penalty the prior is run only to log the KL
 
 
 class EnvTask(Task):
     """An update uses one episode from each env."""
 
     prior: Policy
-    kl_cost: Tensor
 
     def __init__(self, envs: Envs, training: TrainingConfig) -> None:
         super().__init__()
         self.envs, self.env, self.config = envs, text_envs(envs), training
-        self.vocab, self.validate_every = self.env.vocab, training.validate_every
-        self.settings, self.tape = self.env.config, Tape()
-        self.register_buffer("kl_cost", torch.tensor(training.kl, dtype=torch.float64))
+        self.vocab, self.validate_every, self.settings = self.env.vocab, training.validate_every, self.env.config
+
+    def collect(self, policy: Policy, needs: set[Need], update: int, progress: float, kl_cost: float) -> Rollout:
+        share = distributed.share_of(self.config.batch_size)
+        examples, references = (np.repeat(each, self.samples_per_prompt)[share] for each in self._order[update])
+        rollout = Rollout(policy, progress, len(examples) * self._usual_length, self.samples_per_prompt)
+        rollout.examples, rollout.prompts = examples, reset(self.envs, examples, policy.device)
+        if needs & {"targets", "teacher_forced"}:
+            rollout.targets = Padded.from_numpy(*self.env.reference_actions(references), policy.device)
+        if needs & {"samples", "log_ratios"}:
+            with_prior = "log_ratios" in needs or bool(kl_cost) or update % _UNPENALISED_KL_EVERY == 0
+            self._add_samples(rollout, checked(play(self.envs, policy, examples, sample)), kl_cost, with_prior)
+        if "greedy" in needs:
+            rollout.greedy = checked(play(self.envs, policy, examples, greedy))
+        if "teacher_forced" in needs:
+            rollout.teacher_forced = TeacherForced.of(policy, rollout.prompts, rollout.targets)
+        if "envs" in needs:
+            rollout.envs = self.envs
+        return rollout
+
+    def _add_samples(self, rollout: Rollout, episodes: Episodes, kl_cost: float, with_prior: bool) -> None:
+        distribution, log_probs = score(rollout.policy, episodes)
+        bonuses = -self.config.entropy * log_probs.detach()
+        if with_prior:
+            ratios = log_ratios(log_probs, self.prior, episodes.prompts, episodes.completions, episodes.constraint)
+            rollout.log_ratios, rollout.kl, bonuses = ratios, ratios.sum(1).mean().item(), bonuses - kl_cost * ratios
+        rollout.samples = Samples(
+            **vars(episodes),
+            distribution=distribution,
+            log_probs=log_probs,
+            old_log_probs=log_probs.detach(),
+            bonuses=bonuses,
+        )
 
     def prepare(self, policy: Policy, objectives: Sequence[Objective]) -> None:
         fewest = max(objective.fewest_samples_per_prompt() for objective in objectives)
@@ -59,59 +87,37 @@ class EnvTask(Task):
         by_length = (env.max_prompt_length, env.max_length) if config.by_length else None
         self._order = Order(examples, config.batch_size // self.samples_per_prompt, config.seed, by_length)
         self.updates_per_epoch = self._order.updates_per_epoch
-        self.usual_length = np.minimum(examples.references.lengths + 1, env.max_length).sum() / max(
-            len(examples.references), 1
-        )
+        lengths = np.minimum(examples.references.lengths + 1, env.max_length)
+        self._usual_length = float(lengths.sum() / max(len(lengths), 1))
         if config.patience or config.select_by:
             self.validate_every = self.validate_every or self.updates_per_epoch
         if self.validate_every and "valid" not in self.env.splits:
             raise InputError("Validation needs data with a valid split. Give one, or set held_out=0.03.")
         if config.select_by not in (None, "reward") and not examples.have_references:
             raise InputError(f"select_by={config.select_by} needs references, and {examples.origin} has none.")
-        policy.follow(self.env.config.rules())
+        if self.validate_every and wrapper_masks(self.envs):
+            raise InputError("Validation makes envs of its own, which would lack this wrapper's action_masks().")
+        policy.follow(policy.with_own_bans(env.rules()))
         self.prior = policy.frozen_copy()
 
-    @cached_property
-    def is_banned(self) -> Tensor:
-        return ~torch.tensor(self.env.action_masks()[0])
-
-    @cached_property
-    def ordinary_words(self) -> Tensor:
-        """The actions that are not banned, special or an ending."""
-        vocab, is_ordinary = self.vocab, ~self.is_banned
-        is_ordinary[[vocab.unk_id, *vocab.endings(self.env.config.stop_words)]] = False
-        is_ordinary[vocab.first_copy_id :] &= not vocab.actions_are_words
-        return is_ordinary.nonzero()[:, 0]
-
     def _check(self, objective: Objective) -> None:
-        if (objective.needs_references or not objective.acts) and not self.env.examples.have_references:
+        if objective.needs & {"targets", "teacher_forced"} and not self.env.examples.have_references:
             raise InputError(f"{objective.name} needs references, and {self.env.examples.origin} has none.")
-        if objective.acts:
+        if objective.needs & {"samples", "log_ratios", "envs"}:
             check_shaping(self.env.reward, objective.name, objective.return_discount())
-
-    def batch(self, policy: Policy, update: int, progress: float = 0) -> EnvBatch:
-        share = distributed.share_of(self.config.batch_size)
-        examples, references = (np.repeat(each, self.samples_per_prompt)[share] for each in self._order[update])
-        return EnvBatch(self, policy, examples, references, update, progress)
-
-    def steer(self, kl: float) -> None:
-        """Raise the cost of KL while it is above its target, and lower it while below (Ziegler et al. 2019)."""
-        if target := self.config.target_kl:
-            self.kl_cost *= math.exp(_STEERING_RATE * np.clip(kl / target - 1, -1, 1))
 
     def validate(self, policy: Policy) -> tuple[float, Metrics]:
         split = "valid" if "valid" in self.env.splits else self.env.config.split
         config = self.env.config.model_copy(update={"split": split})
-        episodes = (
-            None if self.config.select_by and self.env.examples.have_references else _VALIDATION_EPISODES // policy.bulk
-        )
+        is_whole = self.config.select_by and self.env.examples.have_references
+        episodes = None if is_whole else _VALIDATION_EPISODES // policy.cost_factor
         played = PlayedSplit(policy, config, self.config.decoding, episodes)
         metrics = played.statistics(self.prior)
         check_rewards({key: metrics[f"reward/{key}"] for key in self.env.reward.keys}, np.array(metrics["reward"]))
         if self.config.select_by in (None, "reward"):
             return metrics["reward"] - self.config.kl * metrics.get("kl", 0), metrics
-        score = played.corpus_score(self.config.select_by)
-        return score, metrics | {self.config.select_by: score}
+        value = played.corpus_score(self.config.select_by)
+        return value, metrics | {self.config.select_by: value}
 
     def samples(self, policy: Policy, count: int) -> list[tuple[str, str]]:
         played = PlayedSplit(policy, self.env.config, self.config.decoding, count, self.config.seed)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from textgym.agents.generation.episodes import Episodes
 from textgym.errors import InputError
 
 MAX_REWARD = 1e7  # float32 keeps 7 digits, so beside this an ordinary reward is lost
@@ -26,6 +27,11 @@ def check_rewards(terms: Mapping[str, Any], paid: Any) -> None:
         f"The reward {' or '.join(map(repr, names))} paid {largest:.3g} in size, and training takes up to "
         f"{MAX_REWARD:g}. Bound it, or scale it down with its weight."
     )
+
+
+def checked(episodes: Episodes) -> Episodes:
+    check_rewards(episodes.terms, episodes.rewards)
+    return episodes
 
 
 def bound_gradients(

@@ -7,10 +7,10 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from textgym.agents.generation.decoding import Decoding
-from textgym.agents.objectives import OBJECTIVES, Objective
 from textgym.agents.policies import POLICIES
 from textgym.agents.policies.base import names_pretrained
-from textgym.agents.training.task import TrainingConfig
+from textgym.agents.training.config import TrainingConfig
+from textgym.agents.training.objective import OBJECTIVES, Objective
 from textgym.data.streams import TextConfig
 from textgym.envs import EnvConfig
 from textgym.envs.config import config_in
@@ -112,21 +112,21 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     keys, overrides = dict(keys), {"batch_size" if key == "num_envs" else key: overrides[key] for key in overrides}
     if overrides.get("kl") == 0:
         keys.pop("target_kl", None)
-    sampling = [key.split(".") for key in overrides if key.rpartition(".")[2] in ("temperature", "top_k", "top_p")]
-    if any((_section_of(path[0], keys) + path)[0] == "decoding" for path in sampling):
+    sampling = [key for key in overrides if key.rpartition(".")[2] in ("temperature", "top_k", "top_p")]
+    if any(_full_path(key, keys)[0] == "decoding" for key in sampling):
         keys.pop("decoding", None)
     if "lora" in overrides and not (
         hub_name(start := overrides.get("policy", keys.get("policy"))) or names_pretrained(start)
     ):
         raise InputError("lora adds adapters to a transformer that is given by name, as in policy=hf:NAME.")
     for dotted, value in {"env": keys.get("env"), "policy": keys.get("policy"), **overrides}.items():
-        path = dotted.split(".")
+        path = _full_path(dotted, keys)
         if path == ["policy"] and hub_name(value):
             value = {"name": "transformer", "model": hub_name(value)}
         if path == ["env"] and isinstance(value, str):
             value = {"id": value}
         section = keys
-        *outer, last = _section_of(path[0], keys) + path
+        *outer, last = path
         for name in outer:
             inner = section.get(name) or {}
             if not isinstance(inner, Mapping):
@@ -139,18 +139,29 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     return keys
 
 
-def _section_of(key: str, keys: Mapping[str, Any]) -> list[str]:
-    sections: list[tuple[list[str], Any]] = [([], Recipe)]
-    sections.append((["text"], TextConfig) if keys.get("text") else (["env"], EnvConfig))
+def _full_path(dotted: str, keys: Mapping[str, Any]) -> list[str]:
+    """Where an override goes. `training.KEY` is the full form of a setting at the top level."""
+    key, *rest = dotted.split(".")
+    if key == "training" and rest and rest[0] in TrainingConfig.model_fields:
+        return rest
+    sections: dict[str, Any] = {"training": TrainingConfig}
+    sections |= {"text": TextConfig} if keys.get("text") else {"env": EnvConfig}
     if isinstance(objectives := keys.get("objectives"), Mapping):
-        sections += [(["objectives", name], _objective_class(name)) for name in objectives]
+        sections |= {f"objectives.{name}": _objective_class(name) for name in objectives}
+    fields = {section: set(model.model_fields) for section, model in sections.items()}
     if not isinstance(keys.get("policy"), str):
-        sections += [(["policy"], model) for model in POLICIES.values()]
-    sections.append((["decoding"], Decoding))
-    for path, model in sections:
-        if key in model.model_fields:
-            return path
-    raise unknown("key", key, {key for _, model in sections for key in model.model_fields})
+        fields["policy"] = {field for model in POLICIES.values() for field in model.model_fields} - fields.get(
+            "env", set()
+        )
+    fields["decoding"] = Decoding.model_fields.keys() - fields.get("env", set())  # in an env, max_length is the env's
+    if key in Recipe.model_fields.keys() - fields["training"]:
+        return [key, *rest]
+    holders = [section for section in fields if key in fields[section]]
+    if not holders:
+        raise unknown("key", key, {*Recipe.model_fields}.union(*fields.values()))
+    if len(holders) > 1:
+        raise InputError(f"{key} could be {' or '.join(f'{section}.{key}' for section in holders)}. Give the full key.")
+    return [key, *rest] if holders == ["training"] else [*holders[0].split("."), key, *rest]
 
 
 def _objective_class(name: str) -> type[Objective]:

@@ -1,4 +1,4 @@
-"""Returns, baselines and the policy-gradient loss. All tensors are (B, T); masks include the end token."""
+"""Returns, advantages, baselines and the policy-gradient loss. All tensors are (B, T); masks include the end token."""
 
 import torch
 from torch import Tensor
@@ -38,6 +38,13 @@ def leave_one_out_baseline(returns: Tensor, mask: Tensor, group: int) -> Tensor:
     grouped = torch.where(mask, returns, last).unflatten(0, (-1, group))
     others: Tensor = grouped.sum(1, keepdim=True) - grouped
     return others.flatten(0, 1) / (group - 1)
+
+
+def group_advantages(returns: Tensor, group: int, scaled: bool) -> Tensor:
+    """Each episode's return less the mean of its prompt's `group` adjacent ones, over their deviation: (B,)."""
+    grouped = returns.view(-1, group)
+    centred = grouped - grouped.mean(1, keepdim=True)
+    return (centred / (grouped.std(1, keepdim=True) + 1e-4) if scaled else centred).flatten()
 
 
 def policy_gradient_loss(log_probs: Tensor, advantages: Tensor, mask: Tensor) -> Tensor:

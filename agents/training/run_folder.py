@@ -4,10 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
+from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.policies.base import Policy
 from textgym.agents.policies.storage import (
     as_arrays,
@@ -18,7 +20,9 @@ from textgym.agents.policies.storage import (
     save_policy,
 )
 from textgym.agents.training.guards import check_finite
-from textgym.agents.training.task import Metrics
+from textgym.agents.training.kl_controller import KLController
+from textgym.agents.training.optimizer import Optimizer
+from textgym.agents.training.task import Task
 from textgym.errors import InputError
 from textgym.storage.files import naming, write_atomically
 from textgym.storage.run_config import Fingerprints, write_run_config
@@ -35,8 +39,17 @@ from textgym.storage.run_files import (
 from textgym.storage.saved_policies import POLICY_FILE
 from textgym.storage.tensor_files import read_tensors, write_tensors
 
-if TYPE_CHECKING:
-    from textgym.agents.training.trainer import Trainer
+
+class Training(Protocol):
+    """What a checkpoint holds of a trainer."""
+
+    policy: Policy
+    task: Task
+    heads: nn.ModuleList
+    optimizer: Optimizer
+    kl_controller: KLController
+    best: tuple[float, dict[str, Tensor]] | None
+    history: list[Metrics]
 
 
 class RunFolder:
@@ -75,19 +88,20 @@ class RunFolder:
         write_atomically(self.path / OUTPUTS_FILE, "".join(map(_json_line, outputs)).encode())
         write_atomically(self.path / REPORT_FILE, f"{json.dumps(scores, indent=1)}\n".encode())
 
-    def write_checkpoint(self, trainer: Trainer) -> None:
+    def write_checkpoint(self, trainer: Training) -> None:
         """All that resuming needs goes in one file, so no crash can leave parts of two updates."""
         best_score, best_weights = trainer.best or (None, {})
         parts = {
             "policy": trainer.policy.state_dict(),
             "best": best_weights,
-            "task": trainer.task.state_dict(),
+            "task": trainer.task.state_dict()
+            | {"kl_cost": torch.tensor(trainer.kl_controller.cost, dtype=torch.float64)},
             "heads": trainer.heads.state_dict(),
             **{f"adam{index}": moments for index, moments in trainer.optimizer.state_dict()["state"].items()},
         }
         tensors = {f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
         check_finite(tensors)
-        progress = {"updates": trainer.updates, "best_score": best_score, "origin": trainer.policy.origin}
+        progress = {"updates": len(trainer.history), "best_score": best_score, "origin": trainer.policy.origin}
         write_tensors(self.path / CHECKPOINT_FILE, as_arrays(tensors), describe_policy(trainer.policy) | progress)
         save_policy(trainer.policy, self.path / POLICY_FILE, best_weights)
 
@@ -123,9 +137,10 @@ class Checkpoint:
         weights = {name.removeprefix("prior."): task[name] for name in task if name.startswith("prior.")}
         return restore_policy(weights, self._description, self._folder / CHECKPOINT_FILE) if weights else None
 
-    def restore(self, trainer: Trainer) -> None:
+    def restore(self, trainer: Training) -> None:
         """Bring a trainer, made with `policy()`, to the saved update."""
         parts, updates = self._parts, self._description["updates"]
+        trainer.kl_controller.cost = float(parts["task"].pop("kl_cost", 0))
         try:
             trainer.task.load_state_dict(parts["task"])
             trainer.heads.load_state_dict(parts["heads"])

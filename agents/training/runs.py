@@ -10,6 +10,7 @@ from typing import Any
 
 from textgym.agents import distributed
 from textgym.agents.evaluation.played_split import PlayedSplit
+from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.policies import Policy
 from textgym.agents.training.building import trainer_parts
 from textgym.agents.training.env_task import EnvTask
@@ -17,7 +18,6 @@ from textgym.agents.training.recipes import Recipe, with_overrides
 from textgym.agents.training.resuming import check_settings, checked_task, without_repeats
 from textgym.agents.training.run_folder import RunFolder
 from textgym.agents.training.splits import check_stages
-from textgym.agents.training.task import Metrics
 from textgym.agents.training.trainer import Trainer
 from textgym.envs.fingerprints import DATA_KEYS
 from textgym.errors import InputError

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from textgym.agents.evaluation.played_split import evaluate_policy
+from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.policies.storage import load_policy
 from textgym.agents.policies.vision import extract_features
 from textgym.agents.training.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
 from textgym.agents.training.run_folder import RunFolder
-from textgym.agents.training.task import Metrics
 from textgym.agents.training.text_task import TextTask
 from textgym.data.corpus import load_corpus
 from textgym.data.sources import SPLITS
@@ -52,8 +52,7 @@ def evaluate_saved(
     config = config_in(chosen.env or {}).model_copy(update={"vocabulary": model.vocab})
     config = config.model_copy(update={"split": split or _best_split(load_corpus(config).sources)})
     prior = RunFolder(folder).prior() if folder else None
-    for each in filter(None, (model, prior)):
-        each.to(model.device).follow(config.rules())
+    prior = prior and prior.to(model.device)
     decoding = chosen.decoding.model_dump() if temperature is None else {"temperature": temperature}
     extract_features(config, model.device)
     metrics = evaluate_policy(model, config, prior=prior, episodes=episodes, seed=chosen.seed, **decoding)

@@ -1,92 +1,22 @@
-"""What the trainer learns from, and the settings that every way of training shares."""
+"""What the trainer learns from."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any
 
-import torch
-from pydantic import Field
 from torch import nn
 
-from textgym.agents.generation.decoding import Decoding
+from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.policies.base import Policy
-from textgym.agents.policies.layers.linear import has_bfloat16
-from textgym.agents.training.schedules import Schedule
+from textgym.agents.training.objective import Objective
+from textgym.agents.training.rollout import Need, Rollout
 from textgym.data.streams import TextConfig
 from textgym.envs import EnvConfig
-from textgym.errors import InputError
-from textgym.settings import Settings
 from textgym.text.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from textgym.agents.objectives import Objective
-
-Metrics = dict[str, Any]
-
-
-class TrainingConfig(Settings):
-    """The keywords of an agent, and the top-level keys of a recipe."""
-
-    seed: int = Field(0, ge=0, lt=1 << 63)
-    batch_size: int = Field(64, ge=1, le=1 << 16)
-    """Episodes, or streams of text, in an update."""
-    samples_per_prompt: int | None = Field(None, ge=1)
-    """By default 1, or 4 with the leave-one-out baseline."""
-    lr: float = Field(3e-4, ge=0)
-    """Adam's learning rate."""
-    lr_schedule: Schedule = 1.0
-    """Multiplies `lr` and `word_bias_lr`."""
-    word_bias_lr: float | None = Field(None, ge=0)
-    """That of each word's bias in the softmax, by default `lr`. A high one suits rewards for particular words."""
-    head_lr: float = Field(3e-3, ge=0)
-    """The learning rate of an objective's own weights, such as the value baseline's."""
-    weight_decay: float = Field(0.0, ge=0)
-    clip: float | None = Field(None, gt=0)
-    """The largest norm of the policy's gradient."""
-    kl: float = Field(0.1, ge=0)
-    """What one nat of KL(policy || prior) costs; 0 turns the penalty off."""
-    target_kl: float | None = Field(None, gt=0)
-    """Steer that cost, from `kl`, until the KL of a completion is this."""
-    entropy: float = Field(0.0, ge=0)
-    """What one nat of entropy earns."""
-    validate_every: int | None = Field(None, ge=1)
-    """Updates between validations; the saved policy is then the best so far. With text, every epoch."""
-    select_by: Literal["reward", "bleu", "chrf", "rouge1", "rouge2", "rougeL", "cider"] | None = None
-    """The best policy has the highest of this on the whole valid split. Setting it validates every epoch."""
-    patience: int | None = Field(None, ge=1)
-    """Stop after this many validations with no new best. Setting it validates every epoch."""
-    decoding: Decoding = Decoding()
-    """How validation, samples and reports choose words."""
-    by_length: bool = False
-    """Put examples of like length in a batch, so that little of it is padding."""
-    device: str = "auto"
-    """`cpu`, `cuda` or `cuda:N`; `auto` takes CUDA where there is one."""
-    precision: Literal["float32", "bfloat16", "auto"] = "float32"
-    """`auto` takes bfloat16 where the hardware has it."""
-
-    def torch_device(self) -> torch.device:
-        has_cuda = torch.cuda.is_available()
-        if self.device == "auto":
-            return torch.device("cuda", torch.cuda.current_device()) if has_cuda else torch.device("cpu")
-        usable = ["cpu", *(["cuda"] * has_cuda), *(f"cuda:{gpu}" for gpu in range(torch.cuda.device_count()))]
-        if self.device not in usable:
-            raise InputError(f"device: this machine has no {self.device!r}. Choose from: {', '.join(usable)}.")
-        return torch.device(self.device)
-
-    def uses_bfloat16(self) -> bool:
-        return has_bfloat16(self.torch_device()) if self.precision == "auto" else self.precision == "bfloat16"
-
-
-class Batch(Protocol):
-    def next_pass(self) -> None:
-        """Called when the weights have changed, and an objective takes another step on the same examples."""
-
-    def finish(self) -> Metrics:
-        """Called once after the update: the numbers to log, `words` among them."""
 
 
 class Task(nn.Module, ABC):
-    """A source of batches. Whatever it carries between updates is in its `state_dict`, so runs resume exactly."""
+    """A source of rollouts. Whatever it carries between updates is in its `state_dict`, so runs resume exactly."""
 
     vocab: Vocabulary
     updates_per_epoch: int
@@ -98,7 +28,8 @@ class Task(nn.Module, ABC):
         """Check that these can learn here, and get ready for them."""
 
     @abstractmethod
-    def batch(self, policy: Policy, update: int, progress: float = 0) -> Batch: ...
+    def collect(self, policy: Policy, needs: set[Need], update: int, progress: float, kl_cost: float) -> Rollout:
+        """The update's examples, with each part that an objective needs."""
 
     @abstractmethod
     def validate(self, policy: Policy) -> tuple[float, Metrics]:

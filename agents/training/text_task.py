@@ -3,7 +3,6 @@
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,14 @@ import torch
 from torch import Tensor
 
 from textgym.agents import distributed
-from textgym.agents.objectives import Likelihood, Objective
-from textgym.agents.policies.base import Policy, State
-from textgym.agents.policies.lstm import LstmPolicy
-from textgym.agents.training.task import Metrics, Task, TrainingConfig
+from textgym.agents.evaluation.statistics import Metrics
+from textgym.agents.policies.base import Policy
+from textgym.agents.policies.lstm import Hidden, LstmPolicy
+from textgym.agents.policies.padded import Padded
+from textgym.agents.training.config import TrainingConfig
+from textgym.agents.training.objective import Objective
+from textgym.agents.training.rollout import Need, Rollout, TeacherForced
+from textgym.agents.training.task import Task
 from textgym.compiled import Array
 from textgym.data.sources import split_name
 from textgym.data.streams import TextConfig, load_streams
@@ -43,19 +46,26 @@ class TextTask(Task):
         self.validate_every = training.validate_every or self.updates_per_epoch
 
     def prepare(self, policy: Policy, objectives: Sequence[Objective]) -> None:
-        if acting := [objective.name for objective in objectives if not isinstance(objective, Likelihood)]:
+        if acting := [objective.name for objective in objectives if objective.name != "likelihood"]:
             raise InputError(f"{acting[0]} needs an env, and this recipe has text. Use the likelihood objective.")
         self._stream("train")
-        self.register_buffer("carried", torch.stack(_language_model(policy).blank_state(self.rows)))
+        self.register_buffer("carried", torch.stack(_language_model(policy).blank(self.rows)))
 
-    def batch(self, policy: Policy, update: int, progress: float = 0) -> TextBatch:
+    def collect(self, policy: Policy, needs: set[Need], update: int, progress: float, kl_cost: float) -> Rollout:
         stream, window = self.streams["train"], self.text.window
         epoch, step = divmod(update, self.updates_per_epoch)
         shift = np.random.default_rng([self.seed, epoch]).integers(len(stream))
         starts = shift + step * window + np.arange(self.rows) * (len(stream) // self.rows)
-        ids = stream.take(starts + np.arange(window + 1)[:, None], mode="wrap")[:, distributed.share_of(self.rows)]
+        share = distributed.share_of(self.rows)
+        ids = stream.take(starts + np.arange(window + 1)[:, None], mode="wrap")[:, share]  # (T + 1, B)
         self.carried[:, (torch.rand(self.rows) < _RESTART_RATE) | (step == 0)] = 0
-        return TextBatch(self, _language_model(policy), torch.from_numpy(ids).to(policy.device, torch.long))
+        words, everyones = torch.from_numpy(ids).to(policy.device, torch.long), torch.zeros_like(self.carried)
+        forced, state = _next_words(_language_model(policy), words, tuple(self.carried[:, share]), dropout=True)
+        everyones[:, share] = torch.stack(state).detach()
+        self.carried = distributed.total(everyones)
+        rollout = Rollout(policy, progress, words[1:].numel())
+        rollout.targets, rollout.teacher_forced = forced.completions, forced
+        return rollout
 
     def validate(self, policy: Policy) -> tuple[float, Metrics]:
         value = self.perplexity(policy, "valid")
@@ -68,10 +78,10 @@ class TextTask(Task):
         rows = min(10, len(stream) // 2)
         ids = torch.from_numpy(stream[: len(stream) // rows * rows]).to(policy.device, torch.long)
         ids = ids.view(rows, -1).T
-        state, total = model.blank_state(rows), 0.0
+        state, total = model.blank(rows), 0.0
         for start in range(0, len(ids) - 1, 100):
-            log_probs, state = _next_word_log_probs(model, ids[start : start + 101], state, dropout=False)
-            total -= log_probs.sum().item()
+            forced, state = _next_words(model, ids[start : start + 101], state, dropout=False)
+            total -= forced.log_probs.sum().item()
         return math.exp(min(total / ids[1:].numel(), 700))
 
     def samples(self, policy: Policy, count: int) -> list[tuple[str, str]]:
@@ -91,35 +101,13 @@ class TextTask(Task):
         return self.streams[split_name(split)]
 
 
-@dataclass
-class TextBatch:
-    task: TextTask
-    policy: LstmPolicy
-    ids: Tensor  # (T + 1, B)
-
-    @property
-    def usual_words(self) -> float:
-        return self.ids[1:].numel()
-
-    def target_log_probs(self) -> Tensor:
-        share, everyones = distributed.share_of(self.task.rows), torch.zeros_like(self.task.carried)
-        carried = tuple(self.task.carried[:, share])
-        log_probs, state = _next_word_log_probs(self.policy, self.ids, carried, dropout=True)
-        everyones[:, share] = torch.stack(state).detach()
-        self.task.carried = distributed.total(everyones)
-        return log_probs
-
-    def next_pass(self) -> None:
-        raise InputError("Running text is read once: no objective on it can take several passes.")
-
-    def finish(self) -> Metrics:
-        return {"words": self.ids[1:].numel()}
-
-
-def _next_word_log_probs(policy: LstmPolicy, ids: Tensor, state: State, dropout: bool) -> tuple[Tensor, State]:
+def _next_words(policy: LstmPolicy, ids: Tensor, state: Hidden, dropout: bool) -> tuple[TeacherForced, Hidden]:
+    """Predict each of (T + 1, B) words after the first, and give the state at the end."""
     vectors = policy.words.embed(ids[:-1].flatten()).unflatten(0, ids[:-1].shape)
     features, state = policy.run(vectors, state, dropout=dropout)
-    return policy.words.log_probs_of(features.flatten(0, 1), ids[1:].flatten()), state
+    targets = Padded(ids[1:].T, torch.full_like(ids[0], len(features)))
+    distribution = policy.words.distribution(features.transpose(0, 1).flatten(0, 1))
+    return TeacherForced(targets, distribution, distribution.log_prob(targets.flat).view(-1, len(features))), state
 
 
 def _language_model(policy: Policy) -> LstmPolicy:

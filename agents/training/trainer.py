@@ -1,10 +1,11 @@
-"""The one training loop: a weighted sum of objectives, minimised by Adam."""
+"""The one training loop: a weighted sum of objectives, minimised by Adam.
+
+To add a method, subclass `Objective` with a `name` and a `loss(rollout, head)`, as each file of `objectives/` does.
+"""
 
 import contextlib
 import copy
-import math
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -14,12 +15,17 @@ import torch
 from torch import Tensor, nn
 
 from textgym.agents import distributed
-from textgym.agents.objectives import Objective
+from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.policies.base import Policy
-from textgym.agents.training.guards import bound_gradients
+from textgym.agents.training.config import TrainingConfig
+from textgym.agents.training.kl_controller import KLController
+from textgym.agents.training.metrics import statistics
+from textgym.agents.training.objective import Objective
+from textgym.agents.training.optimizer import Optimizer
+from textgym.agents.training.rollout import rescored
 from textgym.agents.training.run_folder import RunFolder
 from textgym.agents.training.schedules import value_at
-from textgym.agents.training.task import Batch, Metrics, Task, TrainingConfig
+from textgym.agents.training.task import Task
 from textgym.envs.fingerprints import fingerprints_if_found
 from textgym.errors import InputError
 from textgym.storage.run_files import out_of_patience
@@ -42,16 +48,35 @@ class Trainer:
         """Of the data and the reward's code, as training found them."""
         with seeded(config.seed, policy.device):
             self.heads = nn.ModuleList(objective.make_head(policy) for objective in objectives).to(policy.device)
-        word_biases, others = policy.biases_and_others()
-        if config.word_bias_lr is not None and not word_biases:
-            warnings.warn("word_bias_lr does nothing, as this policy has no word biases. Set it to null.", stacklevel=2)
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in others if p.dim() > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in others if p.dim() <= 1]},
-            {"params": word_biases},
-            {"params": list(self.heads.parameters()), "lr": config.head_lr},
-        ]
-        self.optimizer = torch.optim.AdamW(groups, config.lr, betas=(0.9, 0.99), weight_decay=0, fused=True)
+        self.optimizer = Optimizer(policy, self.heads, config)
+        self.kl_controller = KLController(config.kl, config.target_kl)
+
+    def _update(self, progress: float) -> Metrics:
+        """Collect a rollout, descend on the objectives' losses, steer the KL's cost, and give the numbers to log."""
+        weights = {objective.name: value_at(objective.weight, progress) for objective in self.objectives}
+        active = [(each, head) for each, head in zip(self.objectives, self.heads, strict=True) if weights[each.name]]
+        needs, kl_cost = {need for objective, _ in active for need in objective.needs}, self.kl_controller.cost
+
+        with self._autocast():
+            rollout = self.task.collect(self.policy, needs, self.updates, progress, kl_cost)
+            for objective, head in active:
+                rollout.prepared[objective.name] = objective.prepare(rollout, head)
+
+        self.optimizer.schedule(progress)
+        logged: Metrics = {}
+        for step in range(
+            max((objective.steps_per_batch() for objective, _ in active), default=0)
+        ):  # PPO takes several
+            with self._autocast():
+                rollout = rescored(rollout) if step else rollout
+                losses = {each.name: each.loss(rollout, head) for each, head in active if step < each.steps_per_batch()}
+            self.optimizer.backward({name: weights[name] * loss for name, loss in losses.items()}, self.updates + 1)
+            self.is_between_updates = False
+            self.optimizer.step()
+            logged |= {f"loss/{name}": loss.item() for name, loss in losses.items()}
+
+        self.kl_controller.update(rollout.kl)
+        return distributed.averaged(logged | statistics(rollout, kl_cost))
 
     @property
     def updates(self) -> int:
@@ -80,8 +105,11 @@ class Trainer:
         if self.task.validate_every and self.policy.origin and not self.history:
             start = self._validate("start")  # a trained start is kept unless training beats it
         while self.updates < total:
-            metrics = self._update(progress=self.updates / total) | ({} if self.history else start)
-            self.history.append(metrics)
+            started, own_seed = time.perf_counter(), [distributed.rank] if distributed.rank else []
+            with seeded([self.config.seed, self.updates, *own_seed], self.policy.device):
+                metrics = {"update": self.updates + 1} | self._update(progress=self.updates / total)
+            metrics["words_per_second"] = metrics["words"] / (time.perf_counter() - started)
+            self.history.append(metrics := metrics | ({} if self.history else start))
             self.is_between_updates, every = True, self.task.validate_every
             if every and (metrics["update"] % every == 0 or metrics["update"] == total):
                 metrics |= self._validate("valid")
@@ -109,51 +137,8 @@ class Trainer:
             **self.config.model_dump(),
         }
 
-    def _update(self, progress: float) -> Metrics:
-        started, config, device = time.perf_counter(), self.config, self.policy.device
-        rates = config.lr, config.lr, config.lr if config.word_bias_lr is None else config.word_bias_lr
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):  # the heads' rate is constant
-            group["lr"] = rate * value_at(config.lr_schedule, progress)
-        metrics: Metrics = {"update": self.updates + 1}
-        own_seed = [distributed.rank] if distributed.rank else []  # the first process draws as a lone one does
-        with seeded([config.seed, self.updates, *own_seed], device):
-            batch = self.task.batch(self.policy, self.updates, progress)
-            weights = [value_at(objective.weight, progress) for objective in self.objectives]
-            steps = [
-                objective.steps_per_batch() * bool(weight)
-                for objective, weight in zip(self.objectives, weights, strict=True)
-            ]
-            for step in range(max(steps)):
-                if step:
-                    batch.next_pass()
-                metrics |= self._descend(
-                    batch, [weight * (step < last) for weight, last in zip(weights, steps, strict=True)]
-                )
-        metrics = distributed.averaged(metrics | batch.finish())
-        return metrics | {"words_per_second": metrics["words"] / (time.perf_counter() - started)}
-
-    def _descend(self, batch: Batch, weights: list[float]) -> Metrics:
-        """One step on the weighted sum of the objectives' losses."""
-        self.optimizer.zero_grad()
-        losses, metrics, names = [], {}, []
-        with torch.autocast(self.policy.device.type, torch.bfloat16, self.config.uses_bfloat16()):
-            for objective, head, weight in zip(self.objectives, self.heads, weights, strict=True):
-                if weight:
-                    losses.append(weight * (loss := objective.loss(batch, head)))
-                    metrics[f"loss/{objective.name}"] = value = loss.item()
-                    names.append(objective.name)
-                    if not math.isfinite(value):
-                        raise InputError(
-                            f"The {objective.name} loss of update {self.updates + 1} is {value}. "
-                            "Lower lr, or the rewards' scale."
-                        )
-        torch.stack(losses).sum().backward()
-        distributed.average_gradients([*self.policy.parameters(), *self.heads.parameters()])
-        for module, clip in ((self.policy, self.config.clip), (self.heads, None)):
-            bound_gradients(list(module.parameters()), self.optimizer, clip, " and ".join(names))
-        self.is_between_updates = False
-        self.optimizer.step()
-        return metrics
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.policy.device.type, torch.bfloat16, self.config.uses_bfloat16())
 
     def _validate(self, label: str) -> Metrics:
         with seeded(self.config.seed, self.policy.device):

@@ -23,9 +23,9 @@ def compare(
     trust: Trust = False,
 ) -> None:
     """Train recipes over seeds, and tabulate them against the first. Run it again to continue."""
-    from textgym.agents.evaluation.studies.running import run_all
-    from textgym.agents.evaluation.studies.study import Study
-    from textgym.agents.evaluation.studies.summary import write_summary
+    from textgym.agents.studies.running import run_all
+    from textgym.agents.studies.study import Study
+    from textgym.agents.studies.summary import write_summary
 
     names = [argument for argument in arguments if "=" not in argument]
     if not names:

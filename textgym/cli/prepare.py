@@ -27,7 +27,7 @@ def prepare(
     config = config_of(env, settings)
     if config.has_images and not config.features:
         from textgym.agents.policies.vision import extract_features
-        from textgym.agents.training.task import TrainingConfig
+        from textgym.agents.training.config import TrainingConfig
 
         extract_features(config, TrainingConfig(device=device).torch_device())
     from textgym.data.corpus import load_corpus

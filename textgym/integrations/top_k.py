@@ -10,8 +10,9 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from textgym.agents.generation.tracking import Observer, check_actions, language_model
-from textgym.agents.policies import Policy
+from textgym.agents.generation.episodes import wrapper_masks
+from textgym.agents.generation.tracking import Tracker, check_actions, prior_for
+from textgym.agents.policies import LstmPolicy, Policy
 from textgym.compiled import Array
 from textgym.envs.single import Observation
 from textgym.errors import InputError
@@ -24,27 +25,31 @@ class _Shortlist:
     """The candidates in each row's present state."""
 
     def __init__(self, env: Any, space: Any, k: int, prior: Policy | str | Path) -> None:
-        policy, allowed = language_model(prior, env), np.atleast_2d(env.unwrapped.action_masks())[0]
+        (policy, rules), allowed = prior_for(env, prior), np.atleast_2d(env.unwrapped.action_masks())[0]
         if not isinstance(k, int | np.integer) or not 1 <= k <= allowed.sum():
             raise InputError(f"k must be a whole number from 1 to {allowed.sum():,}, not {k!r}.")
-        self._observer, self._k, self._words = Observer(policy), int(k), np.zeros((0, k), np.int32)
+        self._prior, self._masks, self._k = Tracker(policy, rules), wrapper_masks(env), int(k)
+        self._words, self.allowed = np.zeros((0, k), np.int32), np.ones((getattr(env, "num_envs", 1), k), bool)
+        largest = 1 if isinstance(policy, LstmPolicy) else np.finfo(np.float32).max
         added: dict[str, Any] = {
             "candidates": spaces.Box(0, len(allowed) - 1, (k,), np.int32),
             "log_probs": spaces.Box(_LOWEST_LOG_PROB, 0, (k,), np.float32),
-            "context": spaces.Box(-1, 1, (policy.words.width,), np.float32),
+            "context": spaces.Box(-largest, largest, (policy.words.width,), np.float32),
         }
         self.space: Any = spaces.Dict({**space.spaces, **added})
         self.blank = {key: np.zeros(box.shape, box.dtype) for key, box in added.items()}
 
     @torch.no_grad()
     def parts(self, observation: Observation) -> Observation:
-        follower = self._observer.at(observation)
-        log_probs, words = follower.stepper.log_probs(follower.state).topk(self._k)
-        self._words = words.int().numpy(force=True)
+        prior = self._prior.distribution(observation)
+        prior = prior.masked(torch.tensor(self._masks(), device=prior.features.device)) if self._masks else prior
+        log_probs, words = prior.log_probs().nan_to_num(-torch.inf, neginf=-torch.inf).topk(self._k)
+        self.allowed = log_probs.isfinite().numpy(force=True)
+        self._words = torch.where(log_probs.isfinite(), words, words[:, :1]).int().numpy(force=True)
         return {
             "candidates": self._words.copy(),
             "log_probs": log_probs.clamp(_LOWEST_LOG_PROB, 0).numpy(force=True),
-            "context": follower.state[0].numpy(force=True).copy(),
+            "context": prior.features.numpy(force=True).copy(),
         }
 
     def words_for(self, ranks: Array) -> Array:
@@ -55,9 +60,10 @@ class _Shortlist:
 
 
 class TopK(gym.Wrapper[Observation, int, Observation, int], gym.utils.RecordConstructorArgs):
-    """Action i says the prior's i-th likeliest word that is not banned.
+    """Action i says the prior's i-th likeliest word that is not banned or masked.
 
     The observation gains those words as `candidates`, their `log_probs`, and the prior's features as `context`.
+    Where fewer than k words are allowed, `action_masks()` marks the spare actions, and they say the likeliest.
     """
 
     def __init__(self, env: gym.Env[Observation, int], k: int = 16, prior: Policy | str | Path = BUILT_IN) -> None:
@@ -75,7 +81,7 @@ class TopK(gym.Wrapper[Observation, int, Observation, int], gym.utils.RecordCons
         return self._with_candidates(observation), reward, terminated, truncated, info
 
     def action_masks(self) -> Array:
-        return np.ones(len(self._shortlist.blank["candidates"]), bool)
+        return np.array(self._shortlist.allowed[0])
 
     def _with_candidates(self, observation: Observation) -> Observation:
         return observation | {key: part[0] for key, part in self._shortlist.parts(observation).items()}
@@ -102,4 +108,4 @@ class VectorTopK(VectorWrapper):
         return observation | self._shortlist.parts(observation), rewards, terminated, truncated, info
 
     def action_masks(self) -> Array:
-        return np.ones((self.num_envs, len(self._shortlist.blank["candidates"])), bool)
+        return np.array(self._shortlist.allowed)

@@ -118,12 +118,12 @@ class Lab:
         _Sizes(prompts=1, samples=samples, seed=seed)
         policy = load_policy(policy) if isinstance(policy, str | Path) else policy
         simulator, parsed = self.simulator, self._or_own(reward)
-        sampler, columns, texts = Sampler(policy, simulator), [], []
+        sampler, columns, texts = Sampler(policy, simulator.cases, simulator.begin), [], []
         for case in simulator.cases:
             actions = sampler.sample(case, samples, seed * len(simulator.cases) + case.number)
-            log_ratios = sampler.log_probs(case, actions) - simulator.prior.log_probs(case, actions)
+            kl = sampler.kl(simulator.prior.policy, case, actions)
             rewards = simulator.returns(case, parsed, actions).sum(0)
-            columns.append({"reward": rewards, "kl": log_ratios, **traits_of(simulator, case, actions)})
+            columns.append({"reward": rewards, "kl": kl, **traits_of(simulator, case, actions)})
             [text] = simulator.texts(case, actions.slice(0, 1))
             texts.append({"prompt": simulator.prompt(case), "text": text, "reward": float(rewards[0])})
         traits, count = {name: np.stack([each[name] for each in columns]) for name in columns[0]}, samples * len(texts)

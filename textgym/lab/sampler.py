@@ -1,71 +1,79 @@
-"""A policy's samples, suggestions and probabilities on a simulator."""
+"""A policy's samples, suggestions and probabilities after the lab's prompts."""
 
 import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
-from textgym.agents.evaluation.played_split import check_fit
-from textgym.agents.generation.decoding import Decoding, completer
-from textgym.agents.policies import Policy
-from textgym.agents.policies.padded import Padded, Prompts
+from textgym.agents.evaluation.kl import episode_kl
+from textgym.agents.generation.completing import complete
+from textgym.agents.generation.decoding import Decoding
+from textgym.agents.generation.tracking import prior_for
+from textgym.agents.policies import Constraint, Padded, Policy, Prompts
 from textgym.compiled import Array
+from textgym.envs import TextVectorEnv
 from textgym.envs.single import Observation
 from textgym.text.ragged import Ragged
-
-if TYPE_CHECKING:
-    from textgym.lab.simulator import Case, Simulator
 
 _ROWS_AT_ONCE = 500
 
 
-class Sampler:
-    """Actions include the one that ends the episode."""
+class Sampler[Case]:
+    """`begin(case)` gives an env that has begun it, and its observation. Actions include the one that ends it."""
 
-    def __init__(self, policy: Policy, simulator: Simulator) -> None:
-        check_fit(policy, simulator.begin(simulator.cases[0])[0])
-        policy.follow(simulator.config.rules())
-        self.policy, self._simulator, self._stepper = policy, simulator, policy.stepper()
+    def __init__(
+        self, policy: Policy, cases: Sequence[Case], begin: Callable[[Case], tuple[TextVectorEnv, Observation]]
+    ) -> None:
+        (self.policy, self._rules), self._cases, self._begin = prior_for(begin(cases[0])[0], policy), cases, begin
 
     def sample(self, case: Case, count: int, seed: int) -> Ragged:
-        return self._sample(self._simulator.begin(case)[1], count, seed)
+        return self._sample(self._begin(case)[1], count, seed)
 
     def sample_each(self, count: int, seeds: list[int]) -> list[Ragged]:
-        """For each of the simulator's prompts, side by side on the cores that torch leaves idle."""
-        observations = [self._simulator.begin(case)[1] for case in self._simulator.cases]
+        """For each case, side by side on the cores that torch leaves idle."""
+        observations = [self._begin(case)[1] for case in self._cases]
         with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // torch.get_num_threads())) as threads:
             return list(threads.map(self._sample, observations, repeat(count), seeds))
 
-    @torch.no_grad()
-    def log_probs(self, case: Case, actions: Ragged) -> Array:
-        """Of each whole episode, (N,)."""
-        padded = Padded.from_numpy(actions.padded(0), actions.lengths, self.policy.device)
-        return self.policy.log_probs(self._prompts(case, len(actions)), padded).double().sum(1).numpy(force=True)
+    def kl(self, prior: Policy, case: Case, actions: Ragged) -> Array:
+        """Each of the policy's own samples' estimate, (N,)."""
+        return torch.cat([episode_kl(self.policy, prior, *part) for part in self._parts(case, actions)]).numpy(
+            force=True
+        )
 
+    @torch.no_grad()
     def fluency(self, case: Case, actions: Ragged) -> Array:
         """The mean log-probability of each episode's actions."""
-        per_action: Array = self.log_probs(case, actions) / actions.lengths
+        totals = torch.cat([self.policy.log_probs(*part).double().sum(1) for part in self._parts(case, actions)])
+        per_action: Array = totals.numpy(force=True) / actions.lengths
         return per_action
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def likeliest(self, case: Case, actions: Array, count: int) -> tuple[Array, Array]:
         """The likeliest actions after these, and their probabilities."""
-        state = self._stepper.begin(self._prompts(case, 1))
-        for action in torch.tensor(actions, dtype=torch.long, device=self.policy.device):
-            state = self._stepper.advance(state, action[None])
-        log_probs, ids = self._stepper.log_probs(state)[0].topk(min(count, len(self.policy.vocab)))
-        return ids.numpy(force=True), log_probs.exp().numpy(force=True)
+        [(prompts, text, constraint)] = self._parts(case, Ragged.of([[*actions, self.policy.vocab.eos_id]]))
+        log_probs = self.policy.forward(prompts, text).masked(constraint.along(text)).log_probs()[-1]
+        best, ids = log_probs.topk(min(count, int(log_probs.isfinite().sum())))
+        return ids.numpy(force=True), best.exp().numpy(force=True)
 
     def _sample(self, observation: Observation, count: int, seed: int) -> Ragged:
-        complete = completer(self.policy, Decoding(), torch.Generator(self.policy.device).manual_seed(seed))
-        sizes = np.diff([*range(0, count, _ROWS_AT_ONCE), count]).tolist()
-        return Ragged.join([complete(self._repeated(observation, rows)).ragged() for rows in sizes])
+        generator = torch.Generator(self.policy.device).manual_seed(seed)
+        batches = (self._repeated(observation, rows) for rows in np.diff([*range(0, count, _ROWS_AT_ONCE), count]))
+        return Ragged.join(
+            [complete(self.policy, each, self._rules, Decoding(), generator).ragged() for each in batches]
+        )
 
-    def _prompts(self, case: Case, rows: int) -> Prompts:
-        return self._repeated(self._simulator.begin(case)[1], rows)
+    def _parts(self, case: Case, actions: Ragged) -> list[tuple[Prompts, Padded, Constraint]]:
+        observation, parts = self._begin(case)[1], []
+        for start in range(0, len(actions), _ROWS_AT_ONCE):
+            part = actions.slice(start, start + _ROWS_AT_ONCE)
+            prompts = self._repeated(observation, len(part))
+            texts = Padded.from_numpy(part.padded(0), part.lengths, self.policy.device)
+            parts.append((prompts, texts, self.policy.constraint(prompts, self._rules)))
+        return parts
 
     def _repeated(self, observation: Observation, rows: int) -> Prompts:
         return Prompts.observed({key: row.repeat(rows, 0) for key, row in observation.items()}, self.policy.device)

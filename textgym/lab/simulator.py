@@ -10,6 +10,7 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.envs import EnvConfig, TextVectorEnv
+from textgym.envs.recorder import Recorder, replay
 from textgym.errors import InputError
 from textgym.rewards import Reward, Term
 from textgym.rewards.user_code import names_code
@@ -51,12 +52,12 @@ class Simulator:
         self._stand_in = lru_cache(maxsize=2 * prompts + 64)(self._draw_stand_in)
 
     @cached_property
-    def prior(self) -> Sampler:
+    def prior(self) -> Sampler[Case]:
         """Loaded on first use, as it needs torch."""
         from textgym.agents import load_policy
         from textgym.lab.sampler import Sampler
 
-        return Sampler(load_policy(self.policy), self)
+        return Sampler(load_policy(self.policy), self.cases, self.begin)
 
     def case(self, prompt: str | int | None, references: str | list[str] | None = None) -> Case:
         """`prompt` is text, or the number of one of the simulator's prompts; by default the first."""
@@ -100,21 +101,16 @@ class Simulator:
         totals = np.zeros((len(summed.terms), len(actions)))
         at_once = max(1, _ACTIONS_AT_ONCE // self.config.max_length)
         for start in range(0, len(actions), at_once):
-            part = actions.slice(start, start + at_once)
-            envs, _ = self.begin(case, summed, len(part))
-            for step in part.padded(self.vocab.eos_id).T:
-                shares = envs.step(step)[4]["rewards"]
-                for total, key in zip(totals, summed.keys, strict=True):
-                    total[start : start + at_once] += shares[key]
+            shares = self._replay(case, summed, actions.slice(start, start + at_once)).terms
+            for total, key in zip(totals, summed.keys, strict=True):
+                total[start : start + at_once] = shares[key]
         return totals
 
     def texts(self, case: Case, actions: Ragged) -> list[str]:
-        envs, _ = self.begin(case, rows=len(actions))
-        texts = np.full(len(actions), "", object)
-        for step in actions.padded(self.vocab.eos_id).T:
-            if "text" in (info := envs.step(step)[4]):
-                texts[info["_text"]] = info["text"][info["_text"]]
-        return list(texts)
+        return list(self._replay(case, NO_REWARD, actions).texts)
+
+    def _replay(self, case: Case, reward: Reward, actions: Ragged) -> Recorder:
+        return replay(self.begin(case, reward, len(actions))[0], actions.padded(self.vocab.eos_id))
 
     def _draw_stand_in(self, case: Case) -> str:
         """The most fluent of some samples that are of fair length and have no `<unk>`."""

@@ -24,7 +24,22 @@ def upgraded(keys: Mapping[str, Any]) -> dict[str, Any]:
             changed[key] = upgraded(value)
         elif key in ("reward", "env.reward"):
             changed[key] = _reward(value)
+    if _only_q_learning_samples(keys.get("objectives")):  # it paid no heed to these
+        changed |= {"kl": 0, "target_kl": None, "entropy": 0}
     return changed
+
+
+def upgraded_policy(description: Mapping[str, Any]) -> dict[str, Any]:
+    """A format-1 tensor file's description. A pointer paid no attention to banned words, and learned that way."""
+    shape = description.get("policy", {})
+    if shape.get("name") != "pointer":
+        return dict(description)
+    return {**description, "policy": {**shape, "unattended": description["rules"]["banned"]}}
+
+
+def _only_q_learning_samples(objectives: Any) -> bool:
+    names = set(objectives) if isinstance(objectives, Mapping) else set()
+    return "q_learning" in names and not names & {"reinforce", "self_critical", "ppo", "grpo"}
 
 
 def _reward(spec: Any) -> Any:

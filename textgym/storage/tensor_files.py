@@ -13,6 +13,7 @@ import safetensors.numpy
 from textgym.compiled import Array
 from textgym.errors import InputError
 from textgym.storage.files import write_atomically
+from textgym.storage.migrations import upgraded_policy
 
 FORMAT = 2
 """Of tensor files and of runs' configs."""
@@ -44,6 +45,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     if metadata.get("checksum") != _checksum(arrays, metadata.get("description", "")):
         raise InputError(f"{path} is damaged, or textgym did not write it. Restore it from a copy.")
     description = json.loads(metadata["description"])
+    description = upgraded_policy(description) if version == "1" else description
     return arrays | {name: arrays[first] for name, first in description.pop("same_as", {}).items()}, description
 
 

@@ -1,17 +1,26 @@
 """Where a decoder looks."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from textgym.agents.policies.layers.linear import Linear
-from textgym.agents.policies.layers.recurring import Product, recurring
+from textgym.agents.policies.layers.linear import Linear, WeightCache
+from textgym.agents.policies.rows import Rows
+from textgym.agents.policies.word_layer import IMPOSSIBLE
 
 AttentionKind = Literal["dot", "additive"]
-Scores = Callable[[Tensor, Tensor], Tensor]
-"""From the decoder's hidden state, (B, H), and the coverage, (B, S), to a score for each place, (B, S)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Memory(Rows):
+    """The S places of each of P prompts, encoded."""
+
+    keys: Tensor  # (P, S, K)
+    values: Tensor  # (P, S, H)
+    mask: Tensor  # (P, S): which places may be attended to
+    ids: Tensor  # (P, S)
 
 
 class Attention(nn.Module):
@@ -26,29 +35,22 @@ class Attention(nn.Module):
         self.direction = nn.Parameter(torch.randn(key_width) / key_width**0.5) if additive else None
         self.coverage = nn.Parameter(torch.zeros(key_width if additive else 1)) if coverage else None
 
-    def scorer(self) -> Callable[[Tensor], Scores]:
-        """With the present weights, a function from keys, (B, S, K), to their scores."""
-        if self.query is None:
-            return self._dot_scores
-        query = recurring(self.query.weight)
-        return lambda keys: self._additive_scores(query, keys)
+    def forward(
+        self, memory: Memory, hidden: Tensor, coverage: Tensor, cache: WeightCache | None
+    ) -> tuple[Tensor, Tensor]:
+        """The attention, (B, S), and the values' mean under it, (B, H). Each prompt has W = B / P adjacent rows."""
+        queries = hidden if self.query is None else self.query(hidden, cache)
+        queries, coverage = (part.unflatten(0, (len(memory.keys), -1)) for part in (queries, coverage))
+        with torch.autocast(hidden.device.type, enabled=False):  # these products are too thin to gain from bfloat16
+            scores = self._scores(memory.keys, queries, coverage)  # (P, W, S)
+            attention = torch.where(memory.mask[:, None], scores, IMPOSSIBLE).softmax(2)
+            return attention.flatten(0, 1), torch.bmm(attention, memory.values).flatten(0, 1)
 
-    def _dot_scores(self, keys: Tensor) -> Scores:
-        product, scale = recurring(keys), keys.shape[2] ** -0.5
-
-        def scores(hidden: Tensor, coverage: Tensor) -> Tensor:
-            matches: Tensor = product(hidden) * scale
+    def _scores(self, keys: Tensor, queries: Tensor, coverage: Tensor) -> Tensor:
+        if self.direction is None:
+            matches: Tensor = torch.bmm(queries, keys.mT) * keys.shape[2] ** -0.5
             return matches if self.coverage is None else matches + self.coverage * coverage
-
-        return scores
-
-    def _additive_scores(self, query: Product, keys: Tensor) -> Scores:
-        def scores(hidden: Tensor, coverage: Tensor) -> Tensor:
-            sums = (keys[:, None] + query(hidden).unflatten(0, (len(keys), -1, 1))).flatten(0, 1)  # (B, S, K)
-            if self.coverage is not None:
-                sums = sums.addcmul_(coverage[:, :, None], self.coverage)
-            with torch.autocast(keys.device.type, enabled=False):
-                scored: Tensor = sums.tanh_() @ self.direction
-            return scored
-
-        return scores
+        sums = keys[:, None] + queries[:, :, None]  # (P, W, S, K)
+        if self.coverage is not None:
+            sums = sums.addcmul_(coverage[..., None], self.coverage)
+        return sums.tanh_() @ self.direction

@@ -1,6 +1,6 @@
 """The matrix products that set the pace of training, and their gradients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -23,8 +23,20 @@ def rounded_up(rows: int, bits: int = 4) -> int:
     return -(-rows // step) * step
 
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`inputs @ weight.T + bias` by the fastest routine."""
+class WeightCache(dict[Hashable, Any]):
+    """What is worked out from weights, such as their layout for a product. It is good until they change."""
+
+    def made[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in self:
+            self[key] = make()
+        value: Value = self[key]
+        return value
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, cache: WeightCache | None = None) -> Tensor:
+    """`inputs @ weight.T + bias` by the fastest routine. With a cache and no gradient, the weight is laid out once."""
+    if cache is not None and not torch.is_grad_enabled():
+        return cache.made(id(weight), lambda: FrozenLinear(weight, bias))(inputs)
     if not _USE_ONEDNN or not inputs.is_cpu or inputs.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return functional.linear(inputs, weight, bias)
     if not torch.is_grad_enabled() and inputs.dim() == 2:
@@ -50,19 +62,17 @@ def small_linear(inputs: Tensor, weight: Tensor) -> Tensor:
 
 
 class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias) if input.dim() > 1 else super().forward(input)
+    def forward(self, input: Tensor, cache: WeightCache | None = None) -> Tensor:
+        """In the weight's type, whatever the product's."""
+        return linear(input, self.weight, self.bias, cache).to(self.weight.dtype)
 
 
 class FastProducts(TorchFunctionMode):
-    """Within this, the linear layers of others' models multiply as `linear` does.
+    """Within this, the linear layers of others' models multiply as `linear` does."""
 
-    With `frozen`, the weights are taken not to change, and each is laid out once for all uses of this object.
-    """
-
-    def __init__(self, *, frozen: bool = False) -> None:
+    def __init__(self, cache: WeightCache | None = None) -> None:
         super().__init__()
-        self._laid_out: dict[int, FrozenLinear] | None = {} if frozen else None
+        self._cache = cache
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is functional.linear and not kwargs:
@@ -72,11 +82,10 @@ class FastProducts(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
     def _product(self, stored: Tensor, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if self._laid_out is None or not isinstance(stored, nn.Parameter):
+        if self._cache is None or not isinstance(stored, nn.Parameter):
             return linear(inputs, weight, bias)
-        if id(stored) not in self._laid_out:
-            self._laid_out[id(stored)] = FrozenLinear(weight, bias)
-        return torch.unflatten(self._laid_out[id(stored)](inputs.flatten(0, -2)), 0, inputs.shape[:-1])
+        product = self._cache.made(id(stored), lambda: FrozenLinear(weight, bias))
+        return torch.unflatten(product(inputs.flatten(0, -2)), 0, inputs.shape[:-1])
 
 
 class _OneDnnLinear(torch.autograd.Function):
@@ -135,48 +144,9 @@ def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
     return product if padded is inputs else product[:rows]
 
 
-def chosen_log_probs(
-    features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor, probs: Tensor | None = None
-) -> Tensor:
-    """`log_softmax(features @ weight.T + bias)` at each row's chosen column: (N, H) to (N,).
-
-    `probs` is that softmax, if it is already known; it is overwritten.
-    """
-    rows = rounded_up(len(chosen))  # the backward pass sums over them, so they are padded for it too
-    arguments = with_rows(features, rows), weight, bias, with_rows(chosen, rows), probs
-    log_probs: Tensor = _ChosenLogProbs.apply(*arguments)
-    return log_probs[: len(chosen)]
-
-
 def with_rows(tensor: Tensor, rows: int) -> Tensor:
     missing = rows - tensor.shape[0]
     return torch.cat([tensor, tensor.new_zeros(missing, *tensor.shape[1:])]) if missing else tensor
-
-
-class _ChosenLogProbs(torch.autograd.Function):
-    """Holds one (N, V) matrix, reused in place, where plain autograd would allocate four."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor, probs: Tensor | None
-    ) -> Tensor:
-        if probs is None:
-            probs = linear(features, weight, bias)  # (N, V)
-            torch.softmax(probs, 1, out=probs)
-        # Only a probability below 1e-38 is rounded up; its gradient is still exact.
-        chosen_values = probs.gather(1, chosen[:, None])[:, 0].to(weight.dtype).clamp_min_(1e-38).log_()
-        error = probs  # d(-log p(chosen)) / d logits = p - onehot(chosen)
-        error[torch.arange(len(chosen), device=chosen.device), chosen] -= 1
-        ctx.save_for_backward(features, weight, error.to(product_type(weight)))
-        return chosen_values
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
-        features, weight, error = ctx.saved_tensors
-        factor = -upstream[:, None]  # applied on the narrow side of each product
-        by_column = weight_gradient(error, torch.cat([features * factor, factor], 1)).to(weight.dtype)  # (V, H + 1)
-        by_row = linear(error, weight.T.to(error.dtype)) * factor  # (N, H)
-        return by_row.to(features.dtype), by_column[:, :-1], by_column[:, -1], None, None
 
 
 def log_softmax_at(logits: Tensor, chosen: Tensor) -> Tensor:

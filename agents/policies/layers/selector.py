@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import rnn
 
-from textgym.agents.policies.base import Policy
 from textgym.agents.policies.padded import Padded
 from textgym.errors import InputError
 
@@ -36,7 +35,7 @@ def both_ways(layers: nn.LSTM, vectors: Tensor, lengths: Tensor) -> Tensor:
     return rnn.pad_packed_sequence(layers(packed)[0], batch_first=True, total_length=vectors.shape[1])[0]
 
 
-def selector_of(policy: Policy) -> Selector:
+def selector_of(policy: nn.Module) -> Selector:
     if not isinstance(selector := getattr(policy, "selector", None), Selector):
         raise InputError("Content selection needs a pointer policy that was made with selector=true.")
     return selector

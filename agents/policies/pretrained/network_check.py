@@ -5,7 +5,6 @@ import warnings
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.layers.linear import FastProducts
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.pretrained.network import Network
 from textgym.errors import InputError
@@ -23,20 +22,24 @@ def check_network(network: Network, tokens: list[int]) -> None:
     """
     device, kind = next(network.model.parameters()).device, network.model.config.model_type
     prompts = Padded.of([tokens[:4], tokens[4:6]], device)
-    said = Padded.of([tokens[-_STEPS:], tokens[-2 * _STEPS : -_STEPS]], device)
+    actions = Padded.of([tokens[-_STEPS:], tokens[-2 * _STEPS : -_STEPS]], device)
 
     def agrees(logits: Tensor) -> bool:
         return bool((logits - expected).abs().max() <= _TOLERANCE * (expected.max() - expected.min()))
 
     try:
         with quietly(), torch.random.fork_rng(devices=[]), torch.autocast(device.type, enabled=False):
-            expected = torch.stack([_alone(network, *row) for row in zip(prompts.tolist(), said.tolist(), strict=True)])
-            reads_rightly = agrees(network.read(prompts, said)[1].view_as(expected))
+            expected = torch.stack(
+                [_alone(network, *row) for row in zip(prompts.tolist(), actions.tolist(), strict=True)]
+            )
+            reads_rightly = agrees(network.forward(prompts, actions)[1].view_as(expected))
             try:
-                network.uses_cache = agrees(_stepped(network, prompts, said))
+                network.uses_cache = agrees(_stepped(network, prompts, actions))
             except Exception:  # a cache of the model's own kind
                 network.uses_cache = False
-            works = reads_rightly and (network.uses_cache or agrees(_stepped(network, prompts, said)))
+            if network.uses_cache:
+                network.merges_caches = agrees(_stepped(network, prompts, actions, apart=True))
+            works = reads_rightly and (network.uses_cache or agrees(_stepped(network, prompts, actions)))
     except Exception as error:
         raise InputError(
             f"{network.name} cannot be a policy: its {kind} model fails with: {first_line(error)}"
@@ -51,25 +54,31 @@ def check_network(network: Network, tokens: list[int]) -> None:
         warnings.warn(message, stacklevel=2)
 
 
-def _alone(network: Network, prompt: list[int], said: list[int]) -> Tensor:
-    """The logits before each token that is said, (T, V), from a plain forward pass."""
-    if network.start is None:
-        texts = {"input_ids": prompt + said[:-1]}
+def _alone(network: Network, prompt: list[int], actions: list[int]) -> Tensor:
+    """The logits before each of the actions, (T, V), from a plain forward pass."""
+    if network.start_id is None:
+        texts = {"input_ids": prompt + actions[:-1]}
     else:
-        texts = {"input_ids": prompt, "decoder_input_ids": [network.start, *said[:-1]]}
+        texts = {"input_ids": prompt, "decoder_input_ids": [network.start_id, *actions[:-1]]}
     inputs = {key: torch.tensor([ids], device=network.model.device) for key, ids in texts.items()}
     inputs |= {key.replace("input_ids", "attention_mask"): torch.ones_like(ids) for key, ids in inputs.items()}
-    logits: Tensor = network.model.eval()(**inputs, use_cache=False).logits[0, -len(said) :]
+    logits: Tensor = network.model.eval()(**inputs, use_cache=False).logits[0, -len(actions) :]
     return logits
 
 
-def _stepped(network: Network, prompts: Padded, said: Padded) -> Tensor:
-    """(B, T, V). The rows change places at each step, as beams do."""
-    products, swap = FastProducts(), torch.tensor([1, 0], device=said.ids.device)
-    (_, logits), past = network.begin(prompts, products)
+def _stepped(network: Network, prompts: Padded, actions: Padded, *, apart: bool = False) -> Tensor:
+    """(B, T, V). The rows change places at each step, as beams do; or step `apart`, as restarted episodes do."""
+    swap = torch.tensor([1, 0], device=actions.ids.device)
+    _, logits, past = network.start(prompts)
     rows, steps = swap[swap], [logits]
-    for ids in said.ids.T[:-1]:
-        rows = rows[swap]
-        (_, logits), past = network.advance(past.index_select(0, swap), ids[rows], products)
+    for ids in actions.ids.T[:-1]:
+        if apart:
+            logits = torch.empty_like(logits)
+            for row in swap[:, None]:
+                _, logits[row], stepped = network.step(past.select(row), ids[row], None)
+                past = past.assign(row, stepped)
+        else:
+            rows = rows[swap]
+            _, logits, past = network.step(past.select(swap), ids[rows], None)
         steps.append(logits[rows])
     return torch.stack(steps, 1)

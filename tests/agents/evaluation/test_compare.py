@@ -8,9 +8,9 @@ import sacrebleu
 import yaml
 from scipy import stats
 
-from textgym.agents.evaluation.studies.bootstrap import paired_bootstrap
-from textgym.agents.evaluation.studies.running import plan
-from textgym.agents.evaluation.studies.study import Study
+from textgym.agents.studies.bootstrap import paired_bootstrap
+from textgym.agents.studies.running import plan
+from textgym.agents.studies.study import Study
 from textgym.agents.training.runs import Run
 from textgym.registration import built_in_studies
 from textgym.rewards import report

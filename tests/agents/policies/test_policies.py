@@ -7,15 +7,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from textgym.agents.policies.layers.word_chooser import draw
 from torch.nn import functional
 
 from textgym import InputError
 from textgym.agents import LstmConfig, LstmPolicy, Reinforce, load_policy
 from textgym.agents.generation.decoding import Decoding, reshaped
 from textgym.agents.policies.layers.linear import chosen_log_probs
-from textgym.agents.policies.layers.word_chooser import draw
 from textgym.agents.policies.padded import Padded
-from textgym.agents.training.task import TrainingConfig
+from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.text_task import TextTask
 from textgym.data.streams import TextConfig
 from textgym.storage.saved_policies import policy_path

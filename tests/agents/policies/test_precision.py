@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from textgym.agents.training.task import TrainingConfig
+from textgym.agents.training.config import TrainingConfig
 
 
 @pytest.mark.parametrize("is_native", [False, True])

@@ -62,6 +62,6 @@ class SentenceCodec(ActionCodec):
         if not (abstractor := self._prompts.config.abstractor):
             return sentences
         lexicon, vocab = self._corpus.lexicon, self._corpus.word_vocab
-        rewrite = importlib.import_module("textgym.agents.generation.abstractor").rewrite
+        rewrite = importlib.import_module("textgym.agents.policies.abstractor").rewrite
         texts = map(vocab.tokenize, rewrite(abstractor, list(map(lexicon.writer.write_one, sentences))))
         return [[vocab.unk_id if word == UNK else int(lexicon.add([word])[0]) for word in words] for words in texts]

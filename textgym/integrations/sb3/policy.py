@@ -4,17 +4,19 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.distributions import CategoricalDistribution, Distribution
+from stable_baselines3.common.distributions import CategoricalDistribution
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from textgym.agents.generation.tracking import Follower, Observer, language_model
-from textgym.agents.policies.tape import Tape
+from textgym.agents.generation.tracking import Tracker
+from textgym.agents.policies import Distribution, Policy
+from textgym.agents.policies.storage import load_policy
 from textgym.errors import InputError
-from textgym.integrations.sb3.reading import features_at
+from textgym.integrations.sb3.steps import grouped, last_steps
 from textgym.storage.saved_policies import BUILT_IN
 from textgym.text.rules import CompletionRules
 
@@ -42,7 +44,7 @@ class Critic(nn.Module):
 
 
 class PriorPolicy(ActorCriticPolicy):
-    """Starts exactly as `prior`. In a rollout it keeps each env's recurrent state, and reads only the new word.
+    """Starts exactly as `prior`. In a rollout it keeps each env's state, and reads only the new word.
 
     The softmax's biases learn `word_bias_boost` times as fast as the rest, which suits rewards for particular words.
     """
@@ -60,12 +62,14 @@ class PriorPolicy(ActorCriticPolicy):
     ) -> None:
         BasePolicy.__init__(self, observation_space, action_space, **keywords)  # the stock networks are not built
         self._arguments = {"prior": prior, "rules": rules, "word_bias_boost": word_bias_boost, **keywords}
-        self.actor = copy.deepcopy(language_model(prior)).requires_grad_()
+        self.actor = copy.deepcopy(prior) if isinstance(prior, Policy) else load_policy(prior)
+        if not any(weight.requires_grad for weight in self.actor.parameters()):
+            self.actor.requires_grad_()
         if action_space != spaces.Discrete(len(self.actor.vocab)):
             raise InputError(f"The env's actions, {action_space}, are not the prior's {self.actor.vocab}.")
-        self.actor.follow(CompletionRules(**rules) if rules else self.actor.rules)
+        self.actor.follow(self.actor.with_own_bans(CompletionRules(**rules)) if rules else self.actor.rules)
         self.critic, self.use_sde = Critic(self.actor.words.width, self.actor.vocab.pad_id), False
-        self._observer, self._tape = Observer(self.actor), Tape()
+        self._tracker = Tracker(self.actor, self.actor.rules)
         self.register_load_state_dict_post_hook(_forget_states)  # type: ignore[no-untyped-call]
 
         biases, others = self.actor.biases_and_others()
@@ -76,28 +80,27 @@ class PriorPolicy(ActorCriticPolicy):
         groups = [{"params": weights, "boost": boost} for weights, boost in boosted]
         self.optimizer = self.optimizer_class(groups, lr=lr_schedule(1), **options | self.optimizer_kwargs)  # type: ignore[call-arg]
         self.optimizer.register_step_pre_hook(_boost_rates)
-        self.optimizer.register_step_post_hook(lambda *_: self._observer.forget())
+        self.optimizer.register_step_post_hook(lambda *_: self._tracker.forget())
 
     @torch.no_grad()
     def forward(self, obs: Any, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-        follower = self._follow(obs)
-        stepper, state, tape = follower.stepper, follower.state, None if deterministic else self._tape
-        self._tape.rewind()
-        actions = stepper.most_likely(state) if deterministic else stepper.sample(state, tape=tape)
-        return actions, self.critic(state[0], obs), self.actor.words.log_probs_of(state[0], actions, tape)
+        distribution = self._tracker.distribution(_as_arrays(obs))
+        actions = distribution.mode() if deterministic else distribution.sample()
+        return actions, self.critic(distribution.features, obs), distribution.log_prob(actions)
 
     def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """The entropy would need the whole softmax. Its stand-in has the entropy's mean and its mean gradient."""
-        features = features_at(self.actor, obs)
-        log_probs = self.actor.words.log_probs_of(features, actions)
-        return self.critic(features, obs), log_probs, -log_probs.detach() * (1 + log_probs - log_probs.detach())
+        distribution = self._teacher_forced(obs)
+        log_probs = distribution.log_prob(actions)
+        entropy = -log_probs.detach() * (1 + log_probs - log_probs.detach())
+        return self.critic(distribution.features, obs), log_probs, entropy
 
     def predict_values(self, obs: Any) -> Tensor:
-        values: Tensor = self.critic(self._follow(obs).state[0], obs)
+        values: Tensor = self.critic(self._tracker.distribution(_as_arrays(obs)).features, obs)
         return values
 
-    def get_distribution(self, obs: Any) -> Distribution:
-        logits = self.actor.words.logits(features_at(self.actor, obs))
+    def get_distribution(self, obs: Any) -> CategoricalDistribution:
+        logits = self._teacher_forced(obs).logits()
         return CategoricalDistribution(logits.shape[1]).proba_distribution(logits)
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
@@ -107,8 +110,19 @@ class PriorPolicy(ActorCriticPolicy):
         spaces = {"observation_space": self.observation_space, "action_space": self.action_space}
         return spaces | {"lr_schedule": self._dummy_schedule, **self._arguments}
 
-    def _follow(self, observations: Observations) -> Follower:
-        return self._observer.at({key: part.numpy(force=True) for key, part in observations.items()})
+    def _teacher_forced(self, observations: Observations) -> Distribution:
+        """After each observation, with a gradient. Steps of one episode should be adjacent."""
+        actor, arrays = self.actor, _as_arrays(observations)
+        unread = np.full(len(arrays["prefix"]), actor.vocab.eos_id)  # any action will do after an episode's last
+        prompts, actions, (episodes, numbers) = grouped(arrays, unread, last_steps(arrays), self.device)
+        rows = (actions.lengths.cumsum(0) - actions.lengths)[episodes] + numbers
+        allowed = actor.constraint(prompts, actor.rules).along(actions)
+        allowed = allowed[rows] if allowed is not None and allowed.dim() == 2 else allowed
+        return actor.forward(prompts, actions).select(rows).masked(allowed)
+
+
+def _as_arrays(observations: Observations) -> dict[str, Any]:
+    return {key: part.numpy(force=True) for key, part in observations.items()}
 
 
 def _boost_rates(optimizer: torch.optim.Optimizer, *_: Any) -> None:
@@ -118,4 +132,4 @@ def _boost_rates(optimizer: torch.optim.Optimizer, *_: Any) -> None:
 
 
 def _forget_states(policy: PriorPolicy, _: Any) -> None:
-    policy._observer.forget()
+    policy._tracker.forget()

@@ -8,9 +8,9 @@ import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from textgym.agents.generation.tracking import language_model
+from textgym.agents.generation.tracking import prior_for
 from textgym.agents.policies import Policy
-from textgym.agents.policies.storage import save_policy
+from textgym.agents.policies.storage import load_policy, save_policy
 from textgym.agents.training.env_task import check_shaping
 from textgym.agents.training.run_folder import RunFolder
 from textgym.envs.fingerprints import fingerprints_if_found
@@ -30,10 +30,10 @@ def from_prior(
         raise InputError("from_prior takes a TextVecEnv, which can be made from an id or a vector env.")
     if not kl >= 0:
         raise InputError(f"kl must be 0 or more, not {kl!r}.")
-    policy, inner = language_model(prior, env), text_env_of(env)
+    (policy, rules), inner = prior_for(env, prior), text_env_of(env)
     check_shaping(inner.reward, "from_prior", discount=1)
     # Any other prior goes inside the saved model, so that it needs no folder.
-    shared = {"prior": prior if prior == BUILT_IN else policy, "rules": inner.config.rules().model_dump()}
+    shared = {"prior": prior if prior == BUILT_IN else copy.deepcopy(policy), "rules": rules.model_dump()}
     return {
         "policy": PriorPolicy,
         "env": env,
@@ -55,12 +55,12 @@ def to_policy(model: BaseAlgorithm) -> Policy:
 
 def save_run(model: BaseAlgorithm, folder: str | Path) -> None:
     """Write a run folder for `load_policy`, `textgym generate` and `textgym evaluate`. None is overwritten."""
-    policy, prior = to_policy(model), language_model(model.policy_kwargs.get("prior", BUILT_IN))
+    policy, prior = to_policy(model), model.policy_kwargs.get("prior", BUILT_IN)
     if model.get_env() is None:
         raise InputError("The model has no env, whose settings the run keeps. Give it one with model.set_env(envs).")
     config = text_env_of(model.get_env()).config
     keys = {"name": f"{type(model).__name__} (Stable-Baselines3)", "env": config.to_yaml()}
     run = RunFolder.create(folder)
     run.write_config(keys, fingerprints_if_found(config))
-    save_policy(prior, run.path / PRIOR_FILE)
+    save_policy(prior if isinstance(prior, Policy) else load_policy(prior), run.path / PRIOR_FILE)
     save_policy(policy, run.path / POLICY_FILE)

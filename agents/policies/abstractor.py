@@ -4,7 +4,7 @@ import functools
 
 import torch
 
-from textgym.agents.policies import Policy
+from textgym.agents.policies.base import Policy
 from textgym.agents.policies.storage import load_policy
 from textgym.storage.files import content_hash
 from textgym.storage.saved_policies import policy_path

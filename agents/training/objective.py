@@ -1,4 +1,4 @@
-"""What every objective has."""
+"""What every objective has. The built-in ones are in `objectives/`, one to a file."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar
@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from textgym.agents.policies.base import Policy
+from textgym.agents.training.rollout import Need, Rollout
 from textgym.agents.training.schedules import Schedule
 from textgym.settings import Settings, register_class
 
@@ -16,10 +17,8 @@ class Objective(Settings):
     """One term of the trainer's loss. A subclass that sets `name` can be used in recipes."""
 
     name: ClassVar[str]
-    acts: ClassVar[bool] = True
-    """Whether it learns from episodes in an env."""
-    needs_references: ClassVar[bool] = False
-    """Whether it does even though it acts; one that does not act always does."""
+    needs: ClassVar[set[Need]] = {"samples"}
+    """The parts of a `Rollout` that it uses. The trainer collects each once, for all objectives."""
 
     weight: Schedule = 1.0
 
@@ -29,19 +28,22 @@ class Objective(Settings):
             register_class(OBJECTIVES, cls.name, cls)
 
     @abstractmethod
-    def loss(self, batch: Any, head: nn.Module) -> Tensor:
-        """The loss on one update's batch. `head` is what `make_head` made."""
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        """`head` is what `make_head` made."""
+
+    def prepare(self, rollout: Rollout, head: nn.Module) -> Any:
+        """Any work of its own on a new rollout, done once. `loss` finds the result in `rollout.prepared[name]`."""
 
     def make_head(self, policy: Policy) -> nn.Module:
         """Weights of the objective's own, trained and saved beside the policy's."""
         return nn.Identity()
 
     def fewest_samples_per_prompt(self) -> int:
-        """Above 1, a batch has `samples_per_prompt` adjacent episodes of each prompt."""
+        """Above 1, a rollout has `samples_per_prompt` adjacent episodes of each prompt."""
         return 1
 
     def steps_per_batch(self) -> int:
-        """How many gradient steps it takes on one batch."""
+        """How many gradient steps it takes on one rollout."""
         return 1
 
     def return_discount(self) -> float:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from textgym.agents.evaluation.studies.bootstrap import NO_DIFFERENCE, paired_bootstrap
-from textgym.agents.evaluation.studies.running import Job
-from textgym.agents.evaluation.studies.study import Study
+from textgym.agents.studies.bootstrap import NO_DIFFERENCE, paired_bootstrap
+from textgym.agents.studies.running import Job
+from textgym.agents.studies.study import Study
 from textgym.data.sources import split_name
 from textgym.errors import InputError, unknown
 from textgym.storage.files import write_atomically

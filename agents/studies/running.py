@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from textgym.agents.evaluation.played_split import PlayedSplit
-from textgym.agents.evaluation.studies.study import Study
+from textgym.agents.studies.study import Study
 from textgym.agents.training.building import trainer_parts
 from textgym.agents.training.env_task import EnvTask
 from textgym.agents.training.recipes import Recipe

@@ -9,10 +9,11 @@ import torch
 from pydantic import AfterValidator, PositiveInt
 from torch import Tensor, nn
 
-from textgym.agents.policies.layers.linear import chosen_log_probs, linear, small_linear
-from textgym.agents.policies.tape import Tape
+from textgym.agents.policies.distributions import Distribution
+from textgym.agents.policies.layers.adaptive_softmax import AdaptiveSoftmax
+from textgym.agents.policies.layers.linear import WeightCache, linear, small_linear
 
-BANNED_LOGIT = -1e4  # its probability is exactly 0, yet no sum of logits becomes NaN
+IMPOSSIBLE = -1e4  # as a logit, its probability is exactly 0, yet no sum of logits becomes NaN
 Cutoffs = Annotated[tuple[PositiveInt, ...], AfterValidator(lambda cutoffs: tuple(sorted(set(cutoffs))))]
 
 
@@ -22,10 +23,6 @@ class Words(nn.Module, ABC):
     width: int
     """Of the features that predict a word."""
     biases: nn.ParameterList
-
-    @abstractmethod
-    def ban(self, ids: Sequence[int]) -> None:
-        """Give these words no probability."""
 
     @abstractmethod
     def embed(self, ids: Tensor) -> Tensor:
@@ -55,17 +52,6 @@ class WordLayer(Words):
         self.biases = nn.ParameterList(torch.zeros(size) for size in sizes)
         self.projections = nn.ParameterList(torch.randn(narrow, width) / width**0.5 for narrow in widths[1:])
 
-    @torch.no_grad()
-    def ban(self, ids: Sequence[int]) -> None:
-        """Their probability goes to the other words of their band."""
-        banned = torch.tensor(list(ids), dtype=torch.long)
-        self.biases[0][banned[banned < self.head_size]] = BANNED_LOGIT
-        for tail, (start, stop) in enumerate(self.tails):
-            bias = self.biases[tail + 1]
-            bias[banned[(banned >= start) & (banned < stop)] - start] = BANNED_LOGIT
-            if (bias == BANNED_LOGIT).all():
-                self.biases[0][self.head_size + tail] = BANNED_LOGIT
-
     def embed(self, ids: Tensor) -> Tensor:
         """(N,) to (N, H)."""
         vectors: Tensor = self.tables[0].index_select(0, ids.clamp_max(self.head_size - 1))
@@ -74,7 +60,7 @@ class WordLayer(Words):
                 narrow = self.tables[tail + 1].index_select(0, ids.clamp(start, stop - 1) - start)
                 vectors = torch.where(ids[:, None] >= start, narrow @ self.projections[tail], vectors)
             return vectors
-        for tail, rows, within in self._in_tails(ids):
+        for tail, rows, within in self.in_tails(ids):
             wide = small_linear(self.tables[tail + 1].index_select(0, within), self.projections[tail].T)
             vectors.index_copy_(0, rows, wide.to(vectors.dtype))
         return vectors
@@ -86,24 +72,15 @@ class WordLayer(Words):
             vectors = vectors + small_linear(linear(within, self.tables[tail + 1].T), self.projections[tail].T)
         return vectors
 
-    def logits(self, features: Tensor) -> Tensor:
-        """Log-probabilities of all words, up to a constant in each row: (N, H) to (N, V)."""
-        inputs = [features, *(small_linear(features, projection) for projection in self.projections)]
-        return join_bands(*map(linear, inputs, self.tables, self.biases, strict=True))
+    def distribution(self, features: Tensor, cache: WeightCache | None = None) -> Distribution:
+        """Over the words, from (N, H) features."""
+        return AdaptiveSoftmax(features, self, cache)
 
-    def log_probs_of(self, features: Tensor, ids: Tensor, tape: Tape | None = None) -> Tensor:
-        """log p(ids | features): (N, H) and (N,) to (N,). With a tape, the ids are its draws, in order."""
-        in_head, in_tails, take = ids.clone(), self._in_tails(ids), tape.take if tape else lambda _: None
-        for tail, rows, _ in in_tails:
-            in_head[rows] = self.head_size + tail
-        log_probs = chosen_log_probs(features, self.tables[0], self.biases[0], in_head, take(0))
-        for tail, rows, within in in_tails:
-            narrow = small_linear(features[rows], self.projections[tail])
-            in_tail = chosen_log_probs(narrow, self.tables[tail + 1], self.biases[tail + 1], within, take(tail + 1))
-            log_probs = log_probs.index_add(0, rows, in_tail)
-        return log_probs
+    def band_logits(self, band: int, features: Tensor, cache: WeightCache | None) -> Tensor:
+        inputs = small_linear(features, self.projections[band - 1]) if band else features
+        return linear(inputs, self.tables[band], self.biases[band], cache)
 
-    def _in_tails(self, ids: Tensor) -> list[tuple[int, Tensor, Tensor]]:
+    def in_tails(self, ids: Tensor) -> list[tuple[int, Tensor, Tensor]]:
         """For each tail that holds any of the ids: its number, those rows, and their places within it."""
         found = []
         for tail, (start, stop) in enumerate(self.tails):
@@ -111,9 +88,3 @@ class WordLayer(Words):
             if rows.numel():
                 found.append((tail, rows, ids.index_select(0, rows) - start))
         return found
-
-
-def join_bands(head: Tensor, *tails: Tensor) -> Tensor:
-    """All words' logits, on the scale of the head's, whose last columns are the tails' gates."""
-    words, *gates = head.split([head.shape[1] - len(tails), *[1] * len(tails)], 1)
-    return torch.cat([words, *(tail.log_softmax(1) + gate for tail, gate in zip(tails, gates, strict=True))], 1)

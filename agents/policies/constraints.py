@@ -1,0 +1,73 @@
+"""Whatever forbids an action. A constraint masks a policy and its prior alike, and changes neither."""
+
+import functools
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.rows import Rows
+from textgym.errors import InputError
+from textgym.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint(Rows, ABC):
+    """The allowed actions of each row, advanced with its episode."""
+
+    @abstractmethod
+    def allowed(self) -> Tensor | None:
+        """(B, V), or (V,) for all rows; None if all are."""
+
+    @abstractmethod
+    def step(self, actions: Tensor) -> Self:
+        """After one more action in each row."""
+
+    def along(self, completions: Padded) -> Tensor | None:
+        """What was allowed before each of the completions' N actions."""
+        masks, constraint = [], self
+        for actions in completions.filled(0).T:
+            masks.append(constraint.allowed())
+            constraint = constraint.step(actions)
+        return torch.stack(masks, 1)[completions.mask]  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class Bans(Constraint):
+    """Words that no row may ever say."""
+
+    vocab: Vocabulary
+    words: frozenset[str]
+    device: torch.device
+
+    def allowed(self) -> Tensor | None:
+        return _all_but(self.vocab, self.words, self.device) if self.words else None
+
+    def step(self, actions: Tensor) -> Self:
+        return self
+
+    def select(self, rows: Tensor) -> Self:
+        return self
+
+    def along(self, completions: Padded) -> Tensor | None:
+        return self.allowed()
+
+
+def both(allowed: Tensor, constraint: Constraint) -> Tensor:
+    """Those of (B, V) actions that the constraint allows too."""
+    if (others := constraint.allowed()) is not None:
+        allowed = allowed & others
+    if not allowed.any(1).all():
+        raise InputError("The action masks, bans and forced tokens leave an episode with no action to take.")
+    return allowed
+
+
+@functools.lru_cache(maxsize=8)
+@torch.inference_mode(False)  # it is kept, and a backward pass may need it
+def _all_but(vocab: Vocabulary, words: frozenset[str], device: torch.device) -> Tensor:
+    allowed = torch.ones(len(vocab), dtype=torch.bool)
+    allowed[vocab.ids_saying(words)] = False
+    return allowed.to(device)
