@@ -16,7 +16,7 @@ from helpers import SENTENCES, say, word_env
 
 import textgym
 from textgym import InputError
-from textgym.envs.codecs.words import ActionCodec
+from textgym.envs.codecs.base import ActionCodec
 from textgym.envs.config import config_of
 from textgym.envs.core import Core
 
@@ -246,16 +246,15 @@ def test_terms_score_the_unfinished_words_of_another_codec():
         letters: ClassVar = "ab_"
 
         def __init__(self, corpus, actions, counts, prompts):
-            super().__init__(corpus, np.zeros_like(actions), np.zeros_like(counts), prompts)
-            self.lexicon, self.actions, self.counts = corpus.lexicon, actions, counts
+            super().__init__(corpus, actions, counts, prompts)
+            self.words, self.lengths = np.zeros_like(actions), np.zeros_like(counts)
 
-        def spell(self, rows, known):
+        def decode(self, rows, known):
             for row in np.flatnonzero(rows):
-                typed = "".join(self.letters[action] for action in self.actions[row, : self.counts[row]])
-                ids = self.lexicon.add(typed.replace("_", " ").split())
+                typed = "".join(self.letters[action] for action in self._actions[row, : self._counts[row]])
+                ids = self._lexicon.add(typed.replace("_", " ").split())
                 known[:, row] = np.minimum(known[:, row], max(len(ids) - 1, 0))
                 self.words[row, : len(ids)], self.lengths[row] = ids, len(ids)
-            self.sayable = len(self.lexicon.words)
 
     reward = [{"name": name, "pay": "dense"} for name in ("bleu", "rougeL", "chrf", "repetition")]
     data = [{"prompt": "", "references": "ab a ab bb"}]

@@ -1,6 +1,7 @@
 """The one batched environment that the single env and the vector env are views of."""
 
 import math
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.data.corpus import Corpus, load_corpus
-from textgym.data.examples import Examples
+from textgym.data.examples import Example, Examples
 from textgym.envs import kernels
+from textgym.envs.codecs.base import ActionCodec
+from textgym.envs.codecs.copying import CopyCodec
 from textgym.envs.codecs.sentences import SentenceCodec
 from textgym.envs.codecs.tokens import TokenCodec
-from textgym.envs.codecs.words import ActionCodec, CopyCodec
 from textgym.envs.config import EnvConfig
-from textgym.envs.options import Given, Start
 from textgym.envs.prompts import ImagePrompts, Prompts, TokenPrompts
 from textgym.errors import InputError
 from textgym.limits import MAX_OBSERVED_WORDS
@@ -22,11 +23,34 @@ from textgym.rewards import Batch, parse_reward
 from textgym.rewards.alignment import sentence_pairs
 from textgym.rewards.batch import END_TOKEN, STOP_WORD
 from textgym.rewards.reward_manager import RewardManager
+from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.sentences import SentenceVocabulary
 from textgym.text.vocabulary import Vocabulary
 
-_STATE = ("prefix", "steps", "said", "endings", "example", "cursors")
+_STATE = ("prefix", "steps", "lengths", "endings", "example", "cursors")
+
+
+@dataclass(frozen=True, eq=False)
+class CustomExample:
+    """An example from `reset`, as words. Rows may share one."""
+
+    prompt: list[str]
+    references: list[list[str]]
+    written: Example
+
+    def examples(self, lexicon: Lexicon) -> Examples:
+        examples = Examples.of_words(lexicon, self.prompt, self.references, "the prompt given to reset")
+        examples.written = [self.written]
+        return examples
+
+
+@dataclass
+class ResetOptions:
+    """Either each restarted row's place among the examples, or the rows' own examples."""
+
+    examples: Array | None = None
+    given: dict[int, CustomExample] = field(default_factory=dict)
 
 
 class Core:
@@ -39,7 +63,7 @@ class Core:
                 "Use fewer envs, or a lower max_length or max_prompt_length."
             )
         self.config, reward = config, parse_reward(config.reward)
-        self._take(corpus := load_corpus(config))
+        self._use_corpus(corpus := load_corpus(config))
         self.reward = reward.reading(corpus.lexicon.tokenized, config.language, corpus.word_vocab.lowercase)
         self._lacks_references = self.reward.needing_references and not self.examples.have_references
         self.allowed = self._allowed_actions()
@@ -49,11 +73,11 @@ class Core:
 
         self.prefix = np.full((rows, config.max_length), self.vocab.pad_id, np.int32)
         self.steps = np.zeros(rows, np.int32)
-        self.said = np.zeros(rows, np.int32)  # steps, less the end token
+        self.lengths = np.zeros(rows, np.int32)  # steps, less the end token
         self.endings = np.full(rows, END_TOKEN, np.int8)
         self.moved, self.finished = np.zeros(rows, bool), np.zeros(rows, bool)  # on the last step
         self.example = np.zeros(rows, np.int64)
-        self._given: dict[int, Given] = {}  # the rows that play a prompt from `reset`
+        self._given: dict[int, CustomExample] = {}  # the rows that play a prompt from `reset`
 
         self._order, self._stride = self.examples.derived("order", lambda: _pass_order(len(self.examples)))
         self.cursors = (np.random.default_rng().integers(len(self._order)) + np.arange(rows)) % len(self._order)
@@ -61,32 +85,32 @@ class Core:
         self._make_parts()
         self.reward_manager = RewardManager(self.reward, self.batch)
 
-    def _take(self, corpus: Corpus) -> None:
+    def _use_corpus(self, corpus: Corpus) -> None:
         self.examples = corpus.examples(self.config.split)  # first, as it builds any vocabulary under the lock
         self.corpus, self.vocab = corpus, corpus.vocab
         if self.config.aligned:
             self.examples = self.examples.derived("aligned", partial(sentence_pairs, self.examples))
 
     def _make_parts(self) -> None:
-        """Those that hold ids of the corpus's lexicon."""
+        """The prompts, the codec and the batch: all that holds ids of the corpus's lexicon."""
         in_tokens = isinstance(self.vocab, PieceVocabulary)
         kind = ImagePrompts if self.config.has_images else TokenPrompts if in_tokens else Prompts
         self.prompts = kind(self.config, self.corpus, len(self.steps))
-        self.codec = self._codec_kind(self.corpus, self.prefix, self.said, self.prompts)
+        self.codec = self._codec_kind(self.corpus, self.prefix, self.lengths, self.prompts)
         self.batch = self._batch()
         self.prompts.bind(self.batch.examples)
 
     def _catch_up(self) -> None:
         """Bring new parts to where the episodes stand."""
-        self.prompts.show(every_row := np.ones_like(self.moved), self.batch.example)
-        self.codec.spell(every_row, self.reward_manager.known)
+        self.prompts.update(every_row := np.ones_like(self.moved), self.batch.example)
+        self.codec.decode(every_row, self.reward_manager.known)
         self._rebind()
 
     def seed(self, row: int, seed: int) -> None:
-        """Start the row's pass over the examples at the place that the seed names."""
+        """ResetOptions the row's pass over the examples at the place that the seed names."""
         self.cursors[row] = seed % len(self._order)
 
-    def restart(self, rows: Array, start: Start | None = None) -> None:
+    def restart(self, rows: Array, start: ResetOptions | None = None) -> None:
         """Begin an episode in each masked row, by default on the next example of its pass."""
         if self._lacks_references and rows.any() and not (start and start.given):
             raise InputError(
@@ -95,7 +119,7 @@ class Core:
                 "or call reset(options={'prompt': ..., 'references': [...]})."
             )
         if self.corpus.is_overgrown:
-            self._take(self.corpus.pruned())
+            self._use_corpus(self.corpus.pruned())
             self._make_parts()
             self._catch_up()
         if start is None:
@@ -103,22 +127,13 @@ class Core:
         elif start.examples is not None:
             self.example[rows] = start.examples
         given = start.given if start else {}
-        reward_manager, pad_id = self.reward_manager, self.vocab.pad_id
-        kernels.clear(
-            rows,
-            pad_id,
-            self.prefix,
-            self.steps,
-            self.said,
-            self.endings,
-            reward_manager.known,
-            reward_manager.previous,
-        )
-        self.codec.spell(rows, reward_manager.known)
+        known, previous = self.reward_manager.known, self.reward_manager.previous
+        kernels.clear(rows, self.vocab.pad_id, self.prefix, self.steps, self.lengths, self.endings, known, previous)
+        self.codec.decode(rows, known)
         if given or self._given:
             self._given = {row: kept for row, kept in self._given.items() if not rows[row]} | given
             self._rebind()
-        self.prompts.show(rows, self.batch.example)
+        self.prompts.update(rows, self.batch.example)
 
     def step(self, actions: Array, limit: int = 0) -> tuple[Array, int]:
         """Each term's share of the reward and then their sum, (K + 1, B); and how many rows finished.
@@ -139,7 +154,7 @@ class Core:
         """How much each of (B, C) next actions would add to the weighted score. Finished rows gain 0."""
         running = self.endings == 0
         before = self.reward_manager.weighted_score(running & (self.steps > 0))
-        arrays: list[Array] = [self.prefix, self.steps, self.said, self.endings, self.moved, self.finished]
+        arrays: list[Array] = [self.prefix, self.steps, self.lengths, self.endings, self.moved, self.finished]
         saved = [array.copy() for array in arrays]
         gains = np.empty(candidates.shape)
         for column, actions in enumerate(np.ascontiguousarray(candidates.T)):
@@ -149,7 +164,7 @@ class Core:
             finally:
                 for array, copy in zip(arrays, saved, strict=True):
                     array[:] = copy
-                self.codec.spell(running, self.reward_manager.known)
+                self.codec.decode(running, self.reward_manager.known)
                 np.minimum(self.reward_manager.known, self.codec.lengths, out=self.reward_manager.known)
         return gains
 
@@ -158,7 +173,7 @@ class Core:
         counts = groups[example + 1] - groups[example]
         if not counts.all():
             raise InputError(f"{self.batch.examples.origin} has no references.")
-        references = self.codec.saying(self.batch.examples, groups[example] + choices % counts)
+        references = self.codec.encode_references(self.batch.examples, groups[example] + choices % counts)
         lengths, eos_id = references.lengths, self.vocab.eos_id
         actions = np.pad(references.padded(eos_id), ((0, 0), (0, 1)), constant_values=eos_id)
         unended = self._ending_of[actions[np.arange(len(actions)), lengths - 1]] == 0
@@ -170,15 +185,15 @@ class Core:
             self._ending_of,
             self.prefix,
             self.steps,
-            self.said,
+            self.lengths,
             self.endings,
             self.moved,
             self.finished,
         )
         if finishing < 0:
             raise self.out_of_range(actions[-1 - finishing])
-        self.codec.spell(self.moved, self.reward_manager.known)
-        if self.codec.sayable > self.batch.sayable or self.codec.words is not self.batch.words:
+        self.codec.decode(self.moved, self.reward_manager.known)
+        if self.codec.id_limit > self.batch.sayable or self.codec.words is not self.batch.words:
             self._rebind()
         return finishing
 
@@ -211,7 +226,7 @@ class Core:
             self.endings,
             example,
             examples,
-            codec.sayable,
+            codec.id_limit,
             self.corpus.training,
             texts=codec.texts,
         )

@@ -10,7 +10,7 @@ def advance(
     ending_of: Array,
     prefix: Array,
     steps: Array,
-    said: Array,
+    lengths: Array,
     endings: Array,
     moved: Array,
     finished: Array,
@@ -29,7 +29,7 @@ def advance(
             ending = ending_of[actions[row]]
             prefix[row, steps[row]] = actions[row]
             steps[row] += 1
-            said[row] += ending != END_TOKEN
+            lengths[row] += ending != END_TOKEN
             if ending == RUNNING and steps[row] == prefix.shape[1]:
                 ending = MAX_LENGTH
             endings[row], finished[row] = ending, ending != RUNNING
@@ -63,7 +63,7 @@ def clear(
     pad_id: int,
     prefix: Array,
     steps: Array,
-    said: Array,
+    lengths: Array,
     endings: Array,
     known: Array,
     previous: Array,
@@ -72,6 +72,6 @@ def clear(
         if rows[row]:
             for at in range(steps[row]):
                 prefix[row, at] = pad_id
-            steps[row] = said[row] = endings[row] = 0
+            steps[row] = lengths[row] = endings[row] = 0
             for term in range(len(known)):
                 known[term, row] = previous[term, row] = 0

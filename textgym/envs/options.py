@@ -1,47 +1,21 @@
 """What `reset(options=...)` asks for, checked before anything changes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.data.examples import Example, Examples
+from textgym.data.examples import Example
+from textgym.envs.core import Core, CustomExample, ResetOptions
 from textgym.errors import InputError, unknown
 from textgym.limits import MAX_REFERENCES, MAX_WORDS
-from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
-
-if TYPE_CHECKING:
-    from textgym.envs.core import Core
 
 _KEYS = ("prompt", "references", "examples")
 
 
-@dataclass(frozen=True, eq=False)
-class Given:
-    """An example from `reset`, as words. Rows may share one."""
-
-    prompt: list[str]
-    references: list[list[str]]
-    written: Example
-
-    def examples(self, lexicon: Lexicon) -> Examples:
-        examples = Examples.of_words(lexicon, self.prompt, self.references, "the prompt given to reset")
-        examples.written = [self.written]
-        return examples
-
-
-@dataclass
-class Start:
-    """Either each restarted row's place among the examples, or the rows' own examples."""
-
-    examples: Array | None = None
-    given: dict[int, Given] = field(default_factory=dict)
-
-
-def read_options(options: Mapping[str, Any], rows: Array, core: Core) -> Start | None:
+def read_options(options: Mapping[str, Any], rows: Array, core: Core) -> ResetOptions | None:
     """A value serves every row, or is a list with an item for each row. Only masked rows start."""
     for key in options.keys() - _KEYS:
         raise unknown("reset option", key, _KEYS)
@@ -49,15 +23,15 @@ def read_options(options: Mapping[str, Any], rows: Array, core: Core) -> Start |
     if examples is not None:
         if prompt is not None or references is not None:
             raise InputError("reset takes either examples, or a prompt and references.")
-        return Start(examples=_indices(examples, rows, len(core.examples)))
+        return ResetOptions(examples=_indices(examples, rows, len(core.examples)))
     if prompt is None and references is None:
         return None
     starting = np.flatnonzero(rows).tolist()
     if prompt is None or isinstance(prompt, str):
-        return Start(given=dict.fromkeys(starting, _given(prompt or "", references, core)))
+        return ResetOptions(given=dict.fromkeys(starting, _given(prompt or "", references, core)))
     per_row = [None] * len(rows) if references is None else _per_row("references", references, len(rows))
     prompts = _per_row("prompt", prompt, len(rows))
-    return Start(given={row: _given(prompts[row], per_row[row], core) for row in starting})
+    return ResetOptions(given={row: _given(prompts[row], per_row[row], core) for row in starting})
 
 
 def _per_row(name: str, values: Any, count: int) -> list[Any]:
@@ -76,18 +50,18 @@ def _indices(examples: Any, rows: Array, count: int) -> Array:
     return indices
 
 
-def _given(prompt: Any, references: Any, core: Core) -> Given:
+def _given(prompt: Any, references: Any, core: Core) -> CustomExample:
     references = [] if references is None else references
     texts = references if isinstance(references, list | tuple | np.ndarray) else [references]
-    given = Given(
+    given = CustomExample(
         core.prompts.words_of(prompt), [*map(core.corpus.word_vocab.tokenize, texts)], Example(prompt, [*texts])
     )
     if len(given.prompt) > MAX_WORDS:
         raise InputError(f"A prompt may hold at most {MAX_WORDS:,} words.")
-    shown = len(core.vocab.encode(prompt) if isinstance(core.vocab, PieceVocabulary) else given.prompt)
-    if shown > core.config.max_prompt_length and core.config.keep == "last":
+    length = len(core.vocab.encode(prompt) if isinstance(core.vocab, PieceVocabulary) else given.prompt)
+    if length > core.config.max_prompt_length and core.config.keep == "last":
         raise InputError(
-            f"The prompt has {shown:,} words, and this env shows {core.config.max_prompt_length}. "
+            f"The prompt has {length:,} words, and this env shows {core.config.max_prompt_length}. "
             "Make it with a larger max_prompt_length."
         )
     if len(texts) > MAX_REFERENCES or not all(0 < len(words) <= MAX_WORDS for words in given.references):

@@ -32,16 +32,17 @@ class Prompts:
 
     def bind(self, examples: Examples) -> None:
         """Show these examples from now on."""
-        self._prompts, self._shown_as = examples.prompts, examples.lexicon.table("shown_as", self._ids_of)
+        self._prompts, self._prompt_id_of = examples.prompts, examples.lexicon.table("prompt_ids", self._ids_of)
 
-    def show(self, rows: Array, example: Array) -> None:
+    def update(self, rows: Array, example: Array) -> None:
+        """Give each masked row the prompt of its example."""
         texts, vocab, self._example = self._prompts, self.vocab, example
-        _show(
+        _fill_prompts(
             rows,
             example,
             texts.values,
             texts.offsets,
-            self._shown_as,
+            self._prompt_id_of,
             self._keeps_first,
             vocab.unk_id,
             vocab.pad_id,
@@ -53,7 +54,7 @@ class Prompts:
     def words_of(self, prompt: str) -> list[str]:
         return self.vocab.tokenize(prompt)
 
-    def shown_words(self, row: int) -> Array:
+    def visible_words(self, row: int) -> Array:
         """As ids of the lexicon, where the first words are kept."""
         return self._prompts[self._example[row]][: self.lengths[row]]
 
@@ -77,7 +78,7 @@ class TokenPrompts(Prompts):
 
     def __init__(self, config: EnvConfig, corpus: Corpus, rows: int) -> None:
         super().__init__(config, corpus, rows)
-        self._word_vocab, self._shown_as = corpus.word_vocab, np.arange(len(self.vocab), dtype=np.int32)
+        self._word_vocab, self._prompt_id_of = corpus.word_vocab, np.arange(len(self.vocab), dtype=np.int32)
 
     def bind(self, examples: Examples) -> None:
         self._prompts = self._tokens(examples)
@@ -112,7 +113,7 @@ class ImagePrompts(Prompts):
             "images", lambda: np.array([self._rows[words[word]] for word in examples.prompts.values.tolist()])
         )
 
-    def show(self, rows: Array, example: Array) -> None:
+    def update(self, rows: Array, example: Array) -> None:
         """Observations share `features` from step to step, so it is replaced and never changed."""
         if rows.all():
             self.features = self._stored[self._images[example]]
@@ -131,12 +132,12 @@ class ImagePrompts(Prompts):
 
 
 @kernel
-def _show(
+def _fill_prompts(
     rows: Array,
     example: Array,
     words: Array,
     offsets: Array,
-    shown_as: Array,
+    prompt_id_of: Array,
     keeps_first: bool,
     unk_id: int,
     pad_id: int,
@@ -152,8 +153,8 @@ def _show(
         length, used = min(stop - start, prompt.shape[1]), 0
         for at in range(length):
             word = words[(start if keeps_first else stop - length) + at]
-            prompt[row, at] = shown_as[word]
-            if shown_as[word] == _NEEDS_SLOT:
+            prompt[row, at] = prompt_id_of[word]
+            if prompt_id_of[word] == _NEEDS_SLOT:
                 slot = 0
                 while slot < used and copied[row, slot] != word:
                     slot += 1

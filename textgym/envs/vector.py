@@ -20,7 +20,7 @@ from textgym.errors import InputError, unknown
 from textgym.limits import MAX_ENVS
 from textgym.rewards import TransportPlan
 from textgym.rewards.batch import ENDINGS
-from textgym.text.ragged import Ragged, offsets_of
+from textgym.text.ragged import Ragged
 
 _ENDING_NAMES = np.array([None, *ENDINGS[1:]], object)
 
@@ -126,19 +126,17 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
 
     def actions_for(self, text: str | list[str], row: int = 0) -> tuple[list[str], Array]:
         """A text's pieces, and the action that says each in the row's episode. A list is taken as the pieces."""
-        return self._core.codec.pieces(range(self.num_envs)[row], text)
+        return self._core.codec.encode(range(self.num_envs)[row], text)
 
     def words_for(self, actions: Array, row: int = 0) -> list[str]:
         """What each action says in the row's episode."""
         if len(outside := actions[(actions < 0) | (actions >= len(self.vocab))]):
             raise self._core.out_of_range(outside[0])
-        return self._core.codec.shown(range(self.num_envs)[row], actions)
+        return self._core.codec.pieces(range(self.num_envs)[row], actions)
 
     def words_said(self) -> Ragged:
         """Each row's completion so far, as ids of `examples.lexicon`, in which copied words are themselves."""
-        codec = self._core.codec
-        said = np.arange(codec.words.shape[1]) < codec.lengths[:, None]
-        return Ragged(codec.words[said], offsets_of(codec.lengths))
+        return Ragged.of_padded(self._core.codec.words, self._core.codec.lengths)
 
     def transport_plan(self, row: int) -> TransportPlan:
         """How the row's words so far move onto the nearest reference's."""

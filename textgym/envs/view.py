@@ -139,7 +139,7 @@ class CoreView:
     def _drawn(self, paid: Array, row: int) -> str:
         core = self._core
         prompt, steps = core.batch.examples[core.batch.example[row]].prompt, core.steps[row]
-        words = core.codec.shown(row, core.prefix[row, :steps])
+        words = core.codec.pieces(row, core.prefix[row, :steps])
         return Frame.of(Episode(prompt, words, self.reward.keys, paid[:, row, :steps].copy()))
 
 

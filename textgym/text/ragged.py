@@ -45,6 +45,11 @@ class Ragged:
         return cls(values, offsets_of([len(sequence) for sequence in sequences]))
 
     @classmethod
+    def of_padded(cls, rows: Array, lengths: Array) -> Ragged:
+        """The first `lengths[i]` values of each row i."""
+        return cls(rows[np.arange(rows.shape[1]) < lengths[:, None]], offsets_of(lengths))
+
+    @classmethod
     def join(cls, parts: Sequence[Ragged]) -> Ragged:
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))

@@ -13,7 +13,7 @@ from textgym.compiled import Array, inlined, kernel, signed, unsigned
 from textgym.text.growing import SHARED, Growing
 from textgym.text.interning import intern
 from textgym.text.lexicon import Lexicon
-from textgym.text.ragged import Ragged, offsets_of
+from textgym.text.ragged import Ragged
 from textgym.text.tokenizers import Tokenizer
 from textgym.text.vocabulary import Vocabulary, with_no_match
 from textgym.text.writing import JOINS_LEFT, JOINS_RIGHT, Spelling
@@ -104,8 +104,7 @@ class Units:
             part = texts.slice(start, min(start + at_once, len(texts)))
             rows = self.follow(part.padded(0), part.lengths.astype(np.int32))
             rows.update(np.ones(len(part), bool), np.zeros(len(part), np.int32))
-            is_token = np.arange(rows.tokens.shape[1]) < rows.lengths[:, None]
-            parts.append(Ragged(rows.tokens[is_token], offsets_of(rows.lengths)))
+            parts.append(Ragged.of_padded(rows.tokens, rows.lengths))
         return Ragged.join(parts)
 
 

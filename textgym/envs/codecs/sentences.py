@@ -10,36 +10,33 @@ import numpy as np
 from textgym.compiled import Array
 from textgym.data.corpus import Corpus
 from textgym.data.examples import Examples
-from textgym.envs.codecs.words import ActionCodec
+from textgym.envs.codecs.base import ActionCodec
 from textgym.envs.prompts import Prompts
 from textgym.rewards.alignment import aligned, sentences_in
 from textgym.text.ragged import Ragged
 from textgym.text.vocabulary import UNK
 
-_REMEMBERED = 2048  # documents, beyond one for each row
+_CACHED = 2048  # documents, beyond one for each row
 
 
 class SentenceCodec(ActionCodec):
-    """A pick says its sentence, or the abstractor's rewrite of it. One that is absent or repeated says nothing."""
+    """A pick adds its sentence, or the abstractor's rewrite of it. One that is absent or repeated adds nothing."""
 
     def __init__(self, corpus: Corpus, actions: Array, counts: Array, prompts: Prompts) -> None:
         super().__init__(corpus, actions, counts, prompts)
         self.words, self.lengths = np.zeros_like(actions), np.zeros_like(counts)
-        self._actions, self._counts, self._prompts, self._corpus = actions, counts, prompts, corpus
-        self.sayable = len(corpus.lexicon.words)
-        self._cut = functools.lru_cache(_REMEMBERED + len(counts))(
-            lambda shown: sentences_in(np.frombuffer(shown, np.int32), corpus.lexicon)[: corpus.vocab.copy_slots]
+        self._split = functools.lru_cache(_CACHED + len(counts))(
+            lambda prompt: sentences_in(np.frombuffer(prompt, np.int32), corpus.lexicon)[: corpus.vocab.copy_slots]
         )
 
-    def spell(self, rows: Array, known: Array) -> None:
+    def decode(self, rows: Array, known: Array) -> None:
         chosen = rows.nonzero()[0].tolist()
         picked = [self._picked(row) for row in chosen]
-        said = iter(self._rewritten([sentence for sentences in picked for sentence in sentences]))
+        rewritten = iter(self._rewritten([sentence for sentences in picked for sentence in sentences]))
         for row, sentences in zip(chosen, picked, strict=True):
-            self.write(row, [*chain.from_iterable(islice(said, len(sentences)))], known)
-        self.sayable = len(self._corpus.lexicon.words)
+            self._set_words(row, [*chain.from_iterable(islice(rewritten, len(sentences)))], known)
 
-    def saying(self, examples: Examples, references: Array) -> Ragged:
+    def encode_references(self, examples: Examples, references: Array) -> Ragged:
         lexicon, first = examples.lexicon, self._vocab.first_copy_id
         pairs = (
             (self._sentences(row), sentences_in(examples.references[each], lexicon))
@@ -51,7 +48,7 @@ class SentenceCodec(ActionCodec):
         return np.zeros(0, int)  # any reference is approached by some picks
 
     def _sentences(self, row: int) -> list[Sequence[int]]:
-        return self._cut(self._prompts.shown_words(row).tobytes())
+        return self._split(self._prompts.visible_words(row).tobytes())
 
     def _picked(self, row: int) -> list[Sequence[int]]:
         picks = dict.fromkeys((self._actions[row, : self._counts[row]] - self._vocab.first_copy_id).tolist())
@@ -61,7 +58,7 @@ class SentenceCodec(ActionCodec):
     def _rewritten(self, sentences: list[Sequence[int]]) -> list[Sequence[int]]:
         if not (abstractor := self._prompts.config.abstractor):
             return sentences
-        lexicon, vocab = self._corpus.lexicon, self._corpus.word_vocab
+        lexicon, vocab = self._lexicon, self._word_vocab
         rewrite = importlib.import_module("textgym.agents.generation.abstractor").rewrite
         texts = map(vocab.tokenize, rewrite(abstractor, list(map(lexicon.writer.write_one, sentences))))
         return [[vocab.unk_id if word == UNK else int(lexicon.add([word])[0]) for word in words] for words in texts]

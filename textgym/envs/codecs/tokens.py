@@ -8,12 +8,12 @@ import numpy as np
 from textgym.compiled import Array
 from textgym.data.corpus import Corpus
 from textgym.data.examples import Examples
-from textgym.envs.codecs.words import ActionCodec
+from textgym.envs.codecs.base import ActionCodec
 from textgym.envs.prompts import Prompts
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
 
-_REMEMBERED_CHUNKS = 1 << 16
+_CACHED_CHUNKS = 1 << 16
 
 
 class TokenCodec(ActionCodec):
@@ -25,34 +25,31 @@ class TokenCodec(ActionCodec):
         super().__init__(corpus, actions, counts, prompts)
         self.words, self.lengths = np.zeros_like(actions), np.zeros_like(counts)
         self.texts: list[str] = [""] * len(counts)
-        self._actions, self._counts, self._lexicon = actions, counts, corpus.lexicon
-        self._prompts, self.sayable = prompts, len(self._lexicon.words)
-        self._ids_of = functools.lru_cache(_REMEMBERED_CHUNKS)(
+        self._ids_of = functools.lru_cache(_CACHED_CHUNKS)(
             lambda chunk: corpus.lexicon.add(corpus.word_vocab.split_chunk(chunk)).tolist()
         )
 
-    def spell(self, rows: Array, known: Array) -> None:
+    def decode(self, rows: Array, known: Array) -> None:
         chosen = np.flatnonzero(rows).tolist()
         counts = self._counts
         if self._vocab.other_end_ids:  # one that is not a special token stays in the text
             counts = counts + np.isin(self._actions, self._vocab.other_end_ids).any(1)
         texts = self._vocab.decode_all([self._actions[row, : counts[row]].tolist() for row in chosen])
         for row, text in zip(chosen, texts, strict=True):
-            self.write(row, [*chain.from_iterable(map(self._ids_of, text.split()))], known)
+            self._set_words(row, [*chain.from_iterable(map(self._ids_of, text.split()))], known)
             self.texts[row] = text
-        self.sayable = len(self._lexicon.words)
 
-    def saying(self, examples: Examples, references: Array) -> Ragged:
+    def encode_references(self, examples: Examples, references: Array) -> Ragged:
         return self._reference_tokens(examples).take(references)
 
     def reference_lengths(self, examples: Examples) -> Array:
         return self._reference_tokens(examples).lengths
 
-    def pieces(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
+    def encode(self, row: int, text: str | list[str]) -> tuple[list[str], Array]:
         vocab = self._vocab
         prompt = vocab.decode(self._prompts.ids[row])
         actions = vocab.ids_of(text) if isinstance(text, list) else vocab.encode_completions([text], [prompt])[0]
-        return self.shown(row, actions), actions
+        return self.pieces(row, actions), actions
 
     def _reference_tokens(self, examples: Examples) -> Ragged:
         def encoded() -> Ragged:
