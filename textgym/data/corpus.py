@@ -113,7 +113,7 @@ class Corpus:
         """For each loaded source, how many headings and short sentences gave no example."""
         self._tokenized: dict[str, Tokenized] = {}
         self._examples: dict[str, Examples] = {}
-        self._data_words = 0  # of the lexicon; later ones were said, or given to `reset`
+        self._data_words = 0  # of the lexicon; later ones were generated, or given to `reset`
 
     @cached_property
     def vocab(self) -> Vocabulary:
@@ -168,11 +168,9 @@ class Corpus:
 
     @property
     def is_overgrown(self) -> bool:
-        """Whether its lexicon holds far more words than the data has, as when random characters are said."""
-        return (
-            self._data_words > 0
-            and len(self.lexicon.words) + self.lexicon.invented > 2 * self._data_words + _SPARE_WORDS
-        )
+        """Whether its lexicon holds far more words than the data has, as when random characters are generated."""
+        size = len(self.lexicon.words) + self.lexicon.derived_entries
+        return self._data_words > 0 and size > 2 * self._data_words + _SPARE_WORDS
 
     def pruned(self) -> Corpus:
         """The same data with a lexicon of its own words alone, which takes this one's place for later envs."""

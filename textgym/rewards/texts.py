@@ -18,14 +18,14 @@ from textgym.text.lexicon import Lexicon
 from textgym.text.ragged import Ragged, offsets_of
 from textgym.text.schemes import without_pieces
 from textgym.text.scripts import UNSPACED_CHARACTER, unspaced_excess
-from textgym.text.tokenizers import NO_WORD, Tokenizer, tokenizer
+from textgym.text.tokenizers import NO_WORD, Tokenizer
 
 References = Iterable[str | Iterable[str]]
 _LONGEST_UNSPACED_WORD = 4
 _WORDS_AT_ONCE = 1 << 14  # padded words in a batch: its scorers' arrays then stay in the cache
 
 
-class _Given:
+class _RawExamples:
     """Examples as they were written."""
 
     def __init__(self, prompts: list[str], references: list[str], counts: list[int]) -> None:
@@ -58,7 +58,7 @@ class Texts:
         self.prompts = [] if prompts is None else _as_list("prompts", prompts, count)
         self.corpus, self.corpus_counts = _flat("corpus", () if corpus is None else corpus, None)
         self._all = self.hypotheses + targets + self.prompts + self.corpus
-        self.examples = _Given(self.prompts, targets, self.counts)
+        self.examples = _RawExamples(self.prompts, targets, self.counts)
         try:
             joined = "".join(self._all)
         except TypeError:
@@ -70,30 +70,29 @@ class Texts:
             raise InputError(
                 "The references have no spaces between their words, so they are not tokenized. Leave that out."
             )
-        self._joined, self._cuts = joined, dict[Tokenizer, _Cut]()
+        self._joined, self._by_tokenizer = joined, dict[Tokenizer, _Tokenized]()
 
     def __len__(self) -> int:
         return len(self.hypotheses)
 
     def batches(self, term: Term) -> Iterator[Batch]:
         """In the words that the term compares. A batch's `example` numbers its hypotheses."""
-        for cutting, rows in self.tokenizers(term):
-            if (cut := self._cuts.get(cutting)) is None:
-                cut = self._cuts[cutting] = _Cut(self, cutting.intern(self._all, self._joined))
-            yield from cut.batches(rows, None if cutting.of_metric else self.hypotheses)
+        for tokenizer, rows in self.tokenizers(term):
+            if tokenizer not in self._by_tokenizer:
+                self._by_tokenizer[tokenizer] = _Tokenized(self, tokenizer.intern(self._all, self._joined))
+            yield from self._by_tokenizer[tokenizer].batches(rows, None if tokenizer.of_metric else self.hypotheses)
 
     def tokenizers(self, term: Term) -> list[tuple[Tokenizer, Array | None]]:
         """Each with the hypotheses that it serves, or None for all."""
-        usual = term.tokenizer()
-        if usual.name == "words" and (self.tokenized or self.lowercase):
-            return [(tokenizer("bare" if self.tokenized else "words", None, self.lowercase or usual.lowercase), None)]
-        if not self._has_unspaced or (other := term.tokenizer(unspaced=True)) is usual:
+        own = term.tokenizer()
+        usual = own.for_text(tokenized=self.tokenized, lowercase=self.lowercase)
+        if not self._has_unspaced or (other := term.tokenizer(unspaced=True)) is own:
             return [(usual, None)]
         unspaced = np.array([unspaced_excess(" ".join(group)) > 0 for group in self.examples.groups])
         return [(each, rows.nonzero()[0]) for each, rows in ((usual, ~unspaced), (other, unspaced)) if rows.any()]
 
 
-class _Cut:
+class _Tokenized:
     """The texts in one tokeniser's words."""
 
     def __init__(self, given: Texts, interned: Interned) -> None:

@@ -1,6 +1,7 @@
 """Each term's own view of an env's rows: their text, cut into the words that the term compares."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,9 +11,9 @@ from textgym.data.examples import Examples
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.term import Term
 from textgym.text.lexicon import Lexicon
-from textgym.text.recutting import TextCutter, Units
+from textgym.text.retokenizing import IncrementalRetokenizer, Retokenizer, TextRetokenizer
 from textgym.text.scripts import unspaced_excesses
-from textgym.text.tokenizers import NO_WORD, Tokenizer, tokenizer
+from textgym.text.tokenizers import BARE, NO_WORD, Tokenizer
 from textgym.text.writing import JOINS_LEFT, JOINS_RIGHT, Spelling, spaced
 
 
@@ -20,11 +21,11 @@ def scorers_of(terms: Sequence[Term], batch: Batch) -> list[Scorer]:
     """For terms that are always scored together, in this order. Those that cut text alike share that work."""
     views: dict[tuple[Tokenizer, bool | None], _View] = {}
 
-    def scorer(term: Term, cutting: Tokenizer, kind: bool | None = None) -> Scorer:
-        if (key := (cutting, kind)) not in views:
-            if (cutter := _cutter(batch.examples.lexicon, cutting)) is None:
+    def scorer(term: Term, tokenizer: Tokenizer, kind: bool | None = None) -> Scorer:
+        if (key := (tokenizer, kind)) not in views:
+            if (retokenizer := _retokenizer(batch.examples.lexicon, tokenizer)) is None:
                 return term.scorer(batch)
-            views[key] = _View(batch, cutter)
+            views[key] = _View(batch, retokenizer)
         return views[key].scorer(term)
 
     def by_script(term: Term) -> Scorer:
@@ -48,19 +49,20 @@ def _score_apart(
 
 def view_of(term: Term, batch: Batch) -> Batch:
     """The rows as they stand, in the term's words."""
-    if (cutter := _cutter(batch.examples.lexicon, term.tokenizer())) is None:
+    if (retokenizer := _retokenizer(batch.examples.lexicon, term.tokenizer())) is None:
         return batch
-    rows = cutter.follow(batch.words, batch.lengths)
+    rows = retokenizer.follow(batch.words, batch.lengths)
     rows.update(*batch.all_unread())
-    return _view(batch, cutter, rows.tokens, rows.lengths)
+    return _view(batch, retokenizer, rows.tokens, rows.lengths)
 
 
 class _View:
     """The first of its scorers brings the rows up to date for all."""
 
-    def __init__(self, batch: Batch, cutter: Units | TextCutter) -> None:
-        self._source, self._cutter, self._rows = batch, cutter, cutter.follow(batch.words, batch.lengths)
-        self._batch, self._tokens = _view(batch, cutter, self._rows.tokens, self._rows.lengths), cutter.lexicon.words
+    def __init__(self, batch: Batch, retokenizer: Retokenizer) -> None:
+        self._source, self._retokenizer, self._tokens = batch, retokenizer, retokenizer.lexicon.words
+        self._rows = retokenizer.follow(batch.words, batch.lengths)
+        self._batch = _view(batch, retokenizer, self._rows.tokens, self._rows.lengths)
         self._terms, self._scorers, self._has_tables = list[Term](), list[Scorer](), False
 
     def scorer(self, term: Term) -> Scorer:
@@ -72,72 +74,63 @@ class _View:
 
     def _update_and_score(self, due: Array, known: Array, scores: Array) -> None:
         rows, batch = self._rows, self._batch
-        if invented := rows.update(due, known):
-            self._source.examples.lexicon.invented += invented
+        if added := rows.update(due, known):
+            self._source.examples.lexicon.derived_entries += added
         if rows.tokens is not batch.words or (self._has_tables and len(self._tokens) > batch.sayable):
-            self._batch = _view(self._source, self._cutter, rows.tokens, rows.lengths)
+            self._batch = _view(self._source, self._retokenizer, rows.tokens, rows.lengths)
             self._scorers[:] = [term.scorer(self._batch) for term in self._terms]
             rows.forget(due)
         self._scorers[0](due, rows.known, scores)
 
 
-def _view(batch: Batch, cutter: Units | TextCutter, words: Array, lengths: Array) -> Batch:
+def _view(batch: Batch, retokenizer: Retokenizer, words: Array, lengths: Array) -> Batch:
     def cut(examples: Examples) -> Examples:
-        return examples.derived(cutter, partial(_cut_examples, examples, cutter))
+        return examples.derived(retokenizer, partial(_cut_examples, examples, retokenizer))
 
     examples, training = cut(batch.examples), lambda: cut(batch.training())
-    return Batch(
-        words,
-        lengths,
-        batch.endings,
-        batch.example,
-        examples,
-        len(cutter.lexicon.words),
-        training,
-        True,
-        batch.texts,
-        batch,
+    size = len(retokenizer.lexicon.words)
+    return replace(
+        batch, words=words, lengths=lengths, examples=examples, sayable=size, training=training, source=batch
     )
 
 
-def _cut_examples(examples: Examples, cutter: Units | TextCutter) -> Examples:
+def _cut_examples(examples: Examples, retokenizer: Retokenizer) -> Examples:
     """A metric reads no prompts, and finds no match in a reference of which it leaves nothing."""
-    lexicon, prompts, references = cutter.lexicon, examples.prompts, cutter.cut_all(examples.references)
-    prompts = prompts.emptied() if cutter.tokenizer.of_metric else cutter.cut_all(prompts)
+    lexicon, prompts, references = retokenizer.lexicon, examples.prompts, retokenizer.cut_all(examples.references)
+    prompts = prompts.emptied() if retokenizer.tokenizer.of_metric else retokenizer.cut_all(prompts)
     if not references.lengths.all():
         references = references.never_empty(lexicon.add([NO_WORD])[0])
     return Examples(lexicon, prompts, references, examples.groups, examples.origin, examples)
 
 
-def _cutter(lexicon: Lexicon, cutting: Tokenizer) -> Units | TextCutter | None:
+def _retokenizer(lexicon: Lexicon, tokenizer: Tokenizer) -> Retokenizer | None:
     """None where the lexicon's own words are the tokeniser's."""
-    if cutting.vocab is not None and cutting.vocab == lexicon.vocab:
+    if tokenizer.vocab is not None and tokenizer.vocab == lexicon.vocab:
         return None
     spelling = lexicon.scored_spelling
-    if cutting.name in ("none", "unpunctuated") and not (lexicon.vocab and lexicon.vocab.readable):
+    tokenizer = tokenizer.for_text(tokenized=True, lowercase=False)  # the env has cut its own words already
+    if tokenizer.pretokenized and not (tokenizer.of_metric and lexicon.vocab and lexicon.vocab.readable):
         spelling = lexicon.scheme.as_words  # the spaces are those that the vocabulary writes
-    if cutting.name == "words":  # the env has cut them already
-        spelling, cutting = lexicon.scheme.as_words, tokenizer("bare", None, cutting.lowercase)
-        if spelling is spaced and not cutting.lowercase:
-            return None
-    if cutting.bonds is None:
-        return lexicon.derived((spelling, cutting), partial(TextCutter, lexicon, spelling, cutting))
-    key = spelling, cutting
-    if lexicon.has_derived(key) or cutting.looks_across_spaces or _changes_any(lexicon, spelling, cutting):
-        return lexicon.derived(key, partial(Units, lexicon, spelling, cutting))
+    if tokenizer is BARE and spelling is spaced:
+        return None
+    key = spelling, tokenizer
+    if tokenizer.bonds is None:
+        return lexicon.derived(key, partial(TextRetokenizer, lexicon, *key))
+    if lexicon.has_derived(key) or tokenizer.looks_across_spaces or _changes_any(lexicon, *key):
+        return lexicon.derived(key, partial(IncrementalRetokenizer, lexicon, *key))
     return None
 
 
-def _changes_any(lexicon: Lexicon, spelling: Spelling, cutting: Tokenizer) -> bool:
+def _changes_any(lexicon: Lexicon, spelling: Spelling, tokenizer: Tokenizer) -> bool:
     """Apart from the special words, which no text holds."""
 
     def changes(words: Sequence[str]) -> Array:
         pairs = zip(words, map(spelling, words), strict=True)
         return np.array(
-            [joins & (JOINS_LEFT | JOINS_RIGHT) or cutting.cut(text) != word for word, (text, joins) in pairs], bool
+            [joins & (JOINS_LEFT | JOINS_RIGHT) or tokenizer.cut(text) != word for word, (text, joins) in pairs], bool
         )
 
-    changed, vocab = lexicon.table((spelling, cutting), changes), lexicon.vocab
+    changed, vocab = lexicon.table((spelling, tokenizer), changes), lexicon.vocab
     special = [vocab.unk_id, vocab.eos_id, *range(vocab.first_copy_id, len(vocab))] if vocab else []
     return bool(np.count_nonzero(changed) > np.count_nonzero(changed[special]))
 

@@ -31,7 +31,7 @@ class GenerationTokens:
             return given
 
         def known(tokens: tuple[int, ...]) -> tuple[int, ...]:
-            return tuple(index for index in tokens if 0 <= index < size)  # no other is ever said
+            return tuple(index for index in tokens if 0 <= index < size)  # no other is ever generated
 
         def forced(key: str) -> tuple[int, ...]:
             if known(ids(key)) != ids(key):

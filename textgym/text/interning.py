@@ -63,7 +63,7 @@ def _intern(text: Array, sizes: Array) -> tuple[Array, Array, Array]:
     distinct, count, slots = np.empty((len(ids), 4), np.int64), 0, np.full(64, -1, np.int32)
     eights = text[: len(text) // 8 * 8].view(np.uint64)
     flags, edges = np.empty(min(_CHUNK, len(text) // 64 * 64), np.uint8), np.empty(min(_CHUNK, len(text)) + 1, np.int64)
-    said, finished, text_end, open_edges = 0, 0, sizes[0] if len(sizes) else 0, 0
+    total, finished, text_end, open_edges = 0, 0, sizes[0] if len(sizes) else 0, 0
     for begin in range(0, (len(text) - 32) // 64 * 64, _CHUNK):
         size = min(_CHUNK, (len(text) - 32) // 64 * 64 - begin)
         found = _find_edges(text[begin : begin + size], begin, flags, flags.view(np.uint64), edges, open_edges)
@@ -73,7 +73,7 @@ def _intern(text: Array, sizes: Array) -> tuple[Array, Array, Array]:
             start, length = edges[2 * word], edges[2 * word + 1] - edges[2 * word]
             while start > text_end:
                 finished += 1
-                offsets[finished], text_end = said, text_end + 1 + sizes[finished]
+                offsets[finished], text_end = total, text_end + 1 + sizes[finished]
             low, high = (
                 _bytes_at(eights, start, min(length, 8)),
                 _bytes_at(eights, start + 8, min(max(length - 8, 0), 8)),
@@ -83,13 +83,13 @@ def _intern(text: Array, sizes: Array) -> tuple[Array, Array, Array]:
                 distinct[count, _LOW], distinct[count, _HIGH] = low, high
                 distinct[count, _LENGTH], distinct[count, _START] = length, start
                 slots[slot], count = count, count + 1
-            ids[unsigned(said)], said = slots[slot], said + 1
+            ids[unsigned(total)], total = slots[slot], total + 1
         open_edges = found % 2
         if open_edges:
             edges[0] = edges[found - 1]
     for later in range(finished + 1, len(offsets)):
-        offsets[later] = said
-    return ids[:said], offsets, _spelled(text, distinct[:count])
+        offsets[later] = total
+    return ids[:total], offsets, _spelled(text, distinct[:count])
 
 
 @inlined

@@ -3,11 +3,9 @@
 `"Hi!"` becomes `"￭ Hi ￭! ￭"`. Punctuation carries the joiner where it can, so most words have one spelling.
 """
 
-import functools
 import unicodedata
-from collections.abc import Callable
 
-from textgym.text.scripts import UNSPACED, UNSPACED_CHARACTER
+from textgym.text.scripts import UNSPACED, UNSPACED_CHARACTER, finder
 from textgym.text.writing import JOINS_LEFT, JOINS_RIGHT
 
 JOINER = "￭"
@@ -26,16 +24,9 @@ _WORD = rf"""
 """
 
 
-@functools.cache
-def _find_words() -> Callable[[str], list[str]]:
-    import regex
-
-    return regex.compile(_WORD, regex.V1 | regex.VERBOSE).findall
-
-
 def bare_words(chunk: str) -> list[str]:
     """The words and marks that a run of characters between spaces is made of. An unspaced script's are characters."""
-    return [chunk] if chunk.isascii() and chunk.isalnum() else _find_words()(chunk)
+    return [chunk] if chunk.isascii() and chunk.isalnum() else finder(_WORD)(chunk)
 
 
 def with_joiners(chunk: str) -> list[str]:

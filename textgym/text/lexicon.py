@@ -27,8 +27,8 @@ class Lexicon:
         self.scheme = SCHEMES["moses" if self.vocab is None else self.vocab.scheme]
         self.unk_id = -1 if self.vocab is None else self.vocab.unk_id
         """The word that matches nothing, or -1 where texts are scored just as they are."""
-        self.invented = 0
-        """How many entries the results of `derived` hold for what agents have said."""
+        self.derived_entries = 0
+        """How many entries the results of `derived` hold for words that agents have generated."""
         self._tables: dict[Hashable, Growing] = {}
         self._derived: dict[Hashable, Any] = {}
 

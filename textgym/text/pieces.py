@@ -1,6 +1,5 @@
 """Actions that are pieces of text, which are joined before the text is cut into words."""
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from textgym.text.vocabulary import Vocabulary
 class PieceVocabulary(Vocabulary, ABC):
     actions_are_words = False
     spells_spaces: bool
-    """Whether a space is said like other text, as in GPT-2, or is implied, as in T5."""
+    """Whether a space is part of a token, as in GPT-2, or is implied, as in T5."""
     texts: list[str]
     """What each action says."""
     suppressed_ids: Sequence[int] = ()
@@ -45,10 +44,7 @@ class PieceVocabulary(Vocabulary, ABC):
 
     def decode(self, ids: Iterable[Any], copied: Sequence[str] = ()) -> str:
         """The text may begin with a space."""
-        said = [index for index in map(operator.index, ids) if index != self.pad_id]
-        for index in said:
-            self._check_id(index)
-        return self.decode_all([said])[0]
+        return self.decode_all([self._checked(ids, without=(self.pad_id,))])[0]
 
     def continued(self, prompt: str, text: str) -> str:
         return prompt + text if self.spells_spaces else " ".join([*prompt.split(), text])

@@ -3,9 +3,9 @@
 That tool runs Stanford's Java tokeniser. These rules cover what captions hold.
 """
 
-import functools
 import re
-from collections.abc import Callable
+
+from textgym.text.scripts import finder
 
 _ABBREVIATIONS = "mrs?|ms|dr|prof|st|mt|jr|sr|vs|etc|inc|co|corp|ltd|bros|ave|blvd|rd|dept|al|ft"
 _LETTER = r"[\p{L}\p{M}\p{N}]"
@@ -28,16 +28,9 @@ _ESCAPE = re.compile("|".join(_ESCAPES))
 _PUNCTUATION = re.compile(r"""\.+|-+|[!?,:;'`"“”‘„«»‹›–—…。，、！？：；「」『』]""")
 
 
-@functools.cache
-def _find_tokens() -> Callable[[str], list[str]]:
-    import regex
-
-    return regex.compile(_TOKEN, regex.V1 | regex.VERBOSE).findall
-
-
 def ptb_words(chunk: str) -> list[str]:
     """Of a run of characters between spaces."""
-    tokens = _find_tokens()(_ESCAPE.sub(lambda escape: _ESCAPES[escape[0]], chunk.lower()))
+    tokens = finder(_TOKEN)(_ESCAPE.sub(lambda escape: _ESCAPES[escape[0]], chunk.lower()))
     return [_SPELLED.get(token, token) for token in tokens if not _PUNCTUATION.fullmatch(token)]
 
 

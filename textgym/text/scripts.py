@@ -1,7 +1,8 @@
-"""Scripts that put no spaces between words."""
+"""Scripts that put no spaces between words, and patterns over Unicode's classes."""
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,6 +16,14 @@ UNSPACED = (
 """The inside of a regular expression's character class."""
 UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
 _SPACED_WORD = re.compile(rf"[^\W\d_{UNSPACED}]+")
+
+
+@functools.cache
+def finder(pattern: str) -> Callable[[str], list[str]]:
+    """The `findall` of a verbose pattern of the `regex` package, which is slow to import and often not needed."""
+    import regex
+
+    return regex.compile(pattern, regex.V1 | regex.VERBOSE).findall
 
 
 def unspaced_excess(text: str) -> int:

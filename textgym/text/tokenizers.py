@@ -11,7 +11,7 @@ from textgym.text import joiners
 from textgym.text.growing import SHARED
 from textgym.text.interning import Interned, intern
 from textgym.text.ptb import ptb_words, unpunctuated
-from textgym.text.scripts import UNSPACED, UNSPACED_CHARACTER
+from textgym.text.scripts import UNSPACED, UNSPACED_CHARACTER, finder
 from textgym.text.vocabulary import Vocabulary
 
 TokenizerName = Literal["13a", "rouge", "stems", "ptb", "unpunctuated", "none", "words"]
@@ -22,10 +22,13 @@ _OTHER_NAMES = {"zh": "chinese cn zho chi cmn", "ja": "japanese jp jpn", "ko": "
 _REGIONS = ("", "cn", "tw", "hk", "sg", "hans", "hant", "jp", "kr")
 NO_WORD = "\0\0"
 """Stands for a reference of which a tokeniser leaves nothing."""
-_REMEMBERED = 1 << 17  # chunks
+_CACHED_CHUNKS = 1 << 17
 _FEW_CHARACTERS = 1500  # up to here, cutting each text costs less than finding the distinct chunks
 _ALWAYS_APART = r"!-&(-+/:-@\[-`{-~"  # in 13a
 _LETTERS_AND_MARK = re.compile(r"([A-Za-z]+)([.,;:!?])")
+_ROUGE_LETTER = r"\p{L}\p{M}\p{N}"
+_ROUGE_WORD = rf"(?=[[{_ROUGE_LETTER}]&&[{UNSPACED}]])\X|[[{_ROUGE_LETTER}]--[{UNSPACED}]]+"
+_CHARACTER_OR_REST = rf"(?=[{UNSPACED}])\X|[^{UNSPACED}]+"
 
 
 class Bond(NamedTuple):
@@ -47,6 +50,8 @@ class Tokenizer:
     """Text that it leaves as it is."""
     of_metric: bool = True
     """A metric reads neither prompts nor the text as it was written."""
+    pretokenized: bool = False
+    """It takes text whose words already stand between spaces."""
     lowercase: bool = False
     vocab: Vocabulary | None = None
     """One whose words it gives."""
@@ -54,6 +59,12 @@ class Tokenizer:
     @functools.cached_property
     def looks_across_spaces(self) -> bool:
         return self.bonds is None or any(bond.across_space for bond in self.bonds)
+
+    def for_text(self, *, tokenized: bool, lowercase: bool) -> Tokenizer:
+        """A metric or a vocabulary has rules of its own. Plain words follow those of the text."""
+        if self.of_metric or self.vocab is not None:
+            return self
+        return tokenizer("bare" if tokenized else "words", None, lowercase or self.lowercase)
 
     def intern(self, texts: Sequence[str], joined: str) -> Interned:
         """The words of texts, which are `joined` when laid end to end. Each distinct chunk is cut once."""
@@ -70,16 +81,16 @@ class Tokenizer:
         chunks = intern(texts)
         if self.plain.fullmatch(chunks.spellings.data):
             return chunks
-        words = intern([*map(self._remembered, chunks.words())])
+        words = intern([*map(self._cached_cut, chunks.words())])
         return Interned(chunks.texts.expanded(words.texts), words.spellings)
 
     def cut_text(self, text: str) -> str:
         """`cut`, by way of the chunks that it has met before."""
-        return self.cut(text) if self.looks_across_spaces else " ".join(map(self._remembered, text.split()))
+        return self.cut(text) if self.looks_across_spaces else " ".join(map(self._cached_cut, text.split()))
 
     @functools.cached_property
-    def _remembered(self) -> Callable[[str], str]:
-        return functools.lru_cache(_REMEMBERED)(self.cut)
+    def _cached_cut(self) -> Callable[[str], str]:
+        return functools.lru_cache(_CACHED_CHUNKS)(self.cut)
 
 
 def _by_chunk(split: Callable[[str], Sequence[str]]) -> Callable[[str], str]:
@@ -111,30 +122,21 @@ def _mecab(language: str, text: str) -> str:
     return words
 
 
-@functools.cache
-def _finder(pattern: str) -> Callable[[str], list[str]]:
-    import regex
-
-    return regex.compile(pattern, regex.V1).findall
-
-
 def _rouge(text: str) -> str:
     """rouge-score's own drops every letter outside a to z; this one keeps all scripts."""
     if text.isascii() and text.isalnum():
         return text.lower()
-    letter = r"\p{L}\p{M}\p{N}"
-    find = _finder(rf"(?=[[{letter}]&&[{UNSPACED}]])\X|[[{letter}]--[{UNSPACED}]]+")
-    return " ".join(find(text)).lower()
+    return " ".join(finder(_ROUGE_WORD)(text)).lower()
 
 
 def _characters_apart(text: str) -> str:
     """With spaces around each character of an unspaced script."""
     if not UNSPACED_CHARACTER.search(text):
         return text
-    return " ".join(_finder(rf"(?=[{UNSPACED}])\X|[^{UNSPACED}]+")(text))
+    return " ".join(finder(_CHARACTER_OR_REST)(text))
 
 
-_NOTHING, _ALPHANUMERIC = re.compile(rb""), re.compile(rb"[A-Za-z0-9 ]*")
+_NOTHING, _ANYTHING, _ALPHANUMERIC = re.compile(rb""), re.compile(rb"(?s).*"), re.compile(rb"[A-Za-z0-9 ]*")
 _ANY = Bond("", "")
 _CHARACTER = rf"(?=\w)(?![\u0e33\u0eb3\uff9e\uff9f])[{UNSPACED}]"  # one that begins a cluster
 _HAN = r"\u4e00-\u9fbb\u3000-\u303f\uff00-\uff65"
@@ -154,15 +156,15 @@ _TOKENIZERS = {
         Tokenizer("zh", _zh, _ZH_BONDS),
         Tokenizer("rouge", _rouge, _ROUGE_BONDS),
         Tokenizer("ptb", lambda text: _by_chunk(ptb_words)(_characters_apart(text)), _PTB_BONDS, _NOTHING),
-        Tokenizer("unpunctuated", unpunctuated, (_ANY,)),
-        Tokenizer("none", str, (_ANY,), re.compile(rb"(?s).*")),
-        Tokenizer("bare", str, (_ANY,), re.compile(rb"(?s).*"), of_metric=False),  # the words of tokenised text
-        Tokenizer("characters", str, (), re.compile(rb"(?s).*")),  # for chrF, to which spaces are nothing
+        Tokenizer("unpunctuated", unpunctuated, (_ANY,), pretokenized=True),
+        Tokenizer("none", str, (_ANY,), _ANYTHING, pretokenized=True),
+        Tokenizer("bare", str, (_ANY,), _ANYTHING, of_metric=False, pretokenized=True),  # the words of tokenised text
+        Tokenizer("characters", str, (), _ANYTHING),  # for chrF, to which spaces are nothing
         Tokenizer("words", _by_chunk(joiners.bare_words), (_ANY,), _ALPHANUMERIC, of_metric=False),
         Tokenizer("unspaced", lambda text: _zh(_characters_apart(text)), _UNSPACED_BONDS),
     )
 }
-WORDS = _TOKENIZERS["words"]
+WORDS, BARE = _TOKENIZERS["words"], _TOKENIZERS["bare"]
 
 
 @functools.cache

@@ -18,8 +18,6 @@ from textgym.text.scripts import UNSPACED_CHARACTER
 from textgym.text.writing import JOINS_LEFT, JOINS_RIGHT, Spelling, Writer, spaced
 
 EOS, UNK = "<eos>", "<unk>"
-
-
 NO_MATCH = "ǂǂǂǂǂ"
 """A generated `<unk>` in a text that is scored: letters that no reference has."""
 
@@ -33,18 +31,25 @@ class _NearestIds(dict[str, int]):
     """A word that is absent has the id of its first other spelling, such as one with a joiner."""
 
     @functools.cached_property
-    def _nearest(self) -> dict[str, int]:
-        return {joiners.loosely(word): index for word, index in reversed(self.items())}
+    def _variants(self) -> dict[str, list[int]]:
+        variants: dict[str, list[int]] = {}
+        for word, index in self.items():
+            variants.setdefault(joiners.loosely(word), []).append(index)
+        return variants
+
+    def variants(self, word: str) -> Sequence[int]:
+        """The ids of all its spellings."""
+        return self._variants.get(joiners.loosely(word), ())
 
     def __missing__(self, word: str) -> int:
-        return self._nearest[joiners.loosely(word)]
+        return self._variants[joiners.loosely(word)][0]
 
     def __contains__(self, word: Any) -> bool:
         return self.get(word) is not None
 
     def get(self, word: str, default: Any = None) -> Any:
         index = super().get(word)
-        return self._nearest.get(joiners.loosely(word), default) if index is None else index
+        return next(iter(self.variants(word)), default) if index is None else index
 
 
 class Vocabulary:
@@ -149,13 +154,11 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[Any], copied: Sequence[str] = ()) -> str:
         """The text of these ids, without padding and end tokens. `copied` holds the words of the copy slots."""
-        said = [index for index in map(operator.index, ids) if index not in (self.pad_id, self.eos_id)]
-        for index in said:
-            self._check_id(index)
-        if max(said, default=0) < self.first_copy_id:
-            return self._writer.write_one(said)
+        kept = self._checked(ids, without=(self.pad_id, self.eos_id))
+        if max(kept, default=0) < self.first_copy_id:
+            return self._writer.write_one(kept)
         slots = dict(enumerate(copied, self.first_copy_id))
-        words = [self.words[index] if index < self.first_copy_id else slots.get(index, UNK) for index in said]
+        words = [self.words[index] if index < self.first_copy_id else slots.get(index, UNK) for index in kept]
         return Writer(words, self.spelling).write_one(range(len(words)))
 
     def continued(self, prompt: str, text: str) -> str:
@@ -177,16 +180,9 @@ class Vocabulary:
 
     def ids_saying(self, words: Iterable[str]) -> list[int]:
         """The actions that say any of these words."""
-        if self.scheme != "joiners":
-            return [self.ids[word] for word in words if word in self.ids]
-        return [index for word in words for index in self._spellings.get(joiners.loosely(word), ())]
-
-    @functools.cached_property
-    def _spellings(self) -> dict[str, list[int]]:
-        spellings: dict[str, list[int]] = {}
-        for index, word in enumerate(self.words):
-            spellings.setdefault(joiners.loosely(word), []).append(index)
-        return spellings
+        if isinstance(self.ids, _NearestIds):
+            return [index for word in words for index in self.ids.variants(word)]
+        return [self.ids[word] for word in words if word in self.ids]
 
     def endings(self, stop_words: Iterable[str]) -> list[int]:
         """The actions that end an episode, the end token last."""
@@ -221,9 +217,11 @@ class Vocabulary:
             return [cased(chunk)]
         return [piece for word in moses.split_chunk(chunk) for piece in moses.respelled(cased(word), self.ids)]
 
-    def _check_id(self, index: int) -> None:
-        if not 0 <= index < len(self):
-            raise InputError(f"Id {index} is outside the vocabulary, whose ids are 0 to {len(self) - 1}.")
+    def _checked(self, ids: Iterable[Any], without: tuple[int, ...]) -> list[int]:
+        kept = [index for index in map(operator.index, ids) if index not in without]
+        if outside := [index for index in kept if not 0 <= index < len(self.words)]:
+            raise InputError(f"Id {outside[0]} is outside the vocabulary, whose ids are 0 to {len(self) - 1}.")
+        return kept
 
     def to_json(self) -> dict[str, Any]:
         plain = {"words": self.words[: self.first_copy_id], "readable": self.readable, "lowercase": self.lowercase}

@@ -5,6 +5,7 @@ bonds hold together, as 13a holds `didn` and `'t`. Python cuts each distinct uni
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,20 +28,35 @@ _EMPTY = -1
 _WORDS_AT_ONCE = 1 << 20
 
 
-class Units:
-    """All that is known of how a tokeniser cuts one lexicon's words. `lexicon` holds the tokens."""
+class Retokenizer(ABC):
+    """From the ids of one lexicon to those of a tokeniser's words, which `lexicon` holds."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.lexicon, self.tokenizer = Lexicon(Vocabulary([])), tokenizer
+
+    @abstractmethod
+    def follow(self, words: Array, counts: Array) -> IncrementalRows | TextRows: ...
+
+    @abstractmethod
+    def cut_all(self, texts: Ragged) -> Ragged: ...
+
+    def ids_of(self, texts: list[str]) -> Ragged:
+        cut = intern([*map(self.tokenizer.cut, texts)])
+        return cut.texts.mapped(self.lexicon.add(cut.words()))
+
+
+class IncrementalRetokenizer(Retokenizer):
+    """Keeps the tokens of every unit that it has met."""
 
     def __init__(self, source: Lexicon, spelling: Spelling, tokenizer: Tokenizer) -> None:
-        self._source, self._spelling, self.tokenizer = source, spelling, tokenizer
-        self.lexicon = Lexicon(Vocabulary([]))
+        super().__init__(tokenizer)
+        self._source, self._spelling = source, spelling
         bonds = tokenizer.bonds or ()
         self._sides = [(re.compile(bond.start).match, re.compile(rf"(?:{bond.end})\Z").search) for bond in bonds]
         self._across_space = sum(bond.across_space << bit for bit, bond in enumerate(bonds))
         self._texts, self._ids = [""], dict[str, int]()  # unit 0 is a generated <unk>
-        self._units, self._tokens = (
-            Growing(np.array([[0, 1, 0, 0]], np.int32)),
-            Growing(np.array([self.lexicon.unk_id], np.int32)),
-        )
+        self._units = Growing(np.array([[0, 1, 0, 0]], np.int32))
+        self._tokens = Growing(np.array([self.lexicon.unk_id], np.int32))
         self._words = Growing(np.zeros((0, 6), np.int32))
         self._pairs, self._pair_count = np.full((64, 2), _EMPTY), 0
         self._collect()
@@ -65,10 +81,8 @@ class Units:
             made = self._units_of(
                 [f"{texts[first]}{' ' * (not touch)}{texts[second]}" for first, second, touch in pairs]
             )
-            entries, table = (
-                np.column_stack([[first << 32 | second << 1 | touch for first, second, touch in pairs], made]),
-                self._pairs,
-            )
+            keys = [first << 32 | second << 1 | touch for first, second, touch in pairs]
+            entries, table = np.column_stack([keys, made]), self._pairs
             self._pair_count += len(pairs)
             if 2 * self._pair_count > len(table):
                 entries = np.concatenate([entries, table[table[:, 0] != _EMPTY]])
@@ -77,22 +91,21 @@ class Units:
             self._pairs = table
             self._collect()
 
-    def follow(self, words: Array, counts: Array) -> Recutter:
+    def follow(self, words: Array, counts: Array) -> IncrementalRows:
         self._learn_words()
-        return Recutter(self, words, counts)
+        return IncrementalRows(self, words, counts)
 
     def _collect(self) -> None:
         self.tables = self._words.rows, self._units.rows, self._tokens.rows, self._pairs, self._across_space
 
     def _units_of(self, texts: Sequence[str]) -> list[int]:
         if new := [text for text in dict.fromkeys(texts) if text not in self._ids]:
-            cut = intern([*map(self.tokenizer.cut, new)])
-            offsets, rows = cut.texts.offsets + len(self._tokens.rows), np.zeros((len(new), 4), np.int64)
-            rows[:, _FIRST], rows[:, _SIZE] = offsets[:-1], cut.texts.lengths
+            tokens, rows = self.ids_of(new), np.zeros((len(new), 4), np.int64)
+            rows[:, _FIRST], rows[:, _SIZE] = tokens.offsets[:-1] + len(self._tokens.rows), tokens.lengths
             for bit, (starts, ends) in enumerate(self._sides):
                 rows[:, _STARTS] |= np.fromiter(map(bool, map(starts, new)), np.int64, len(new)) << bit
                 rows[:, _ENDS] |= np.fromiter(map(bool, map(ends, new)), np.int64, len(new)) << bit
-            self._tokens.extend(self.lexicon.add(cut.words())[cut.texts.values])
+            self._tokens.extend(tokens.values)
             self._units.extend(rows)
             self._ids.update(zip(new, range(len(self._texts), len(self._texts) + len(new)), strict=True))
             self._texts += new
@@ -108,11 +121,11 @@ class Units:
         return Ragged.join(parts)
 
 
-class Recutter:
+class IncrementalRows:
     """Keeps `tokens` and `lengths` up to date with (B, T) `words` and their `counts`. `tokens` may be replaced."""
 
-    def __init__(self, units: Units, words: Array, counts: Array) -> None:
-        self._units, self.tokens = units, np.zeros_like(words)
+    def __init__(self, retokenizer: IncrementalRetokenizer, words: Array, counts: Array) -> None:
+        self._retokenizer, self.tokens = retokenizer, np.zeros_like(words)
         self._rows = np.zeros((4, len(words)), np.int32)
         self.lengths, self.known = self._rows[_LENGTH], self._rows[_SAME]
         """How many tokens each row has, and how many of them the last update left as they were."""
@@ -120,14 +133,14 @@ class Recutter:
 
     def update(self, due: Array, known: Array) -> int:
         """`known` counts each row's words that are as they were. Gives the number of units that were new."""
-        units, is_retry, learned = self._units, False, 0
-        while _recut(*units.tables, *self._state, self.tokens, due, known, is_retry):
+        retokenizer, is_retry, learned = self._retokenizer, False, 0
+        while _retokenize(*retokenizer.tables, *self._state, self.tokens, due, known, is_retry):
             needs, is_retry = self._rows[_NEED] * due, True
             if (needs == _ROOM).any():
                 self.tokens = np.pad(self.tokens, ((0, 0), (0, self.tokens.shape[1] + 8)))
             if len(rows := np.flatnonzero(needs >= _PAIR)):
                 (words, _, places, _), at = self._state, self._rows[_READ, rows]
-                units.learn_pairs(places[at - 1, rows, _OPEN], words[rows, at], needs[rows] - _PAIR)
+                retokenizer.learn_pairs(places[at - 1, rows, _OPEN], words[rows, at], needs[rows] - _PAIR)
                 learned += len(rows)
         return learned
 
@@ -136,38 +149,34 @@ class Recutter:
         self.known[:], self._rows[_READ, ~due], self.lengths[~due] = 0, -1, 0
 
 
-class TextCutter:
-    """In place of `Units`, for a tokeniser that needs a whole text."""
+class TextRetokenizer(Retokenizer):
+    """For a tokeniser that needs a whole text."""
 
     def __init__(self, source: Lexicon, spelling: Spelling, tokenizer: Tokenizer) -> None:
-        self.lexicon, self.tokenizer = Lexicon(Vocabulary([])), tokenizer
-        self._writer, self.said_writer = source.writer_of(spelling), source.writer_of(with_no_match(spelling))
+        super().__init__(tokenizer)
+        self._writer, self.output_writer = source.writer_of(spelling), source.writer_of(with_no_match(spelling))
 
-    def follow(self, words: Array, counts: Array) -> TextRecutter:
-        return TextRecutter(self, words, counts)
+    def follow(self, words: Array, counts: Array) -> TextRows:
+        return TextRows(self, words, counts)
 
     def cut_all(self, texts: Ragged) -> Ragged:
         return self.ids_of(self._writer.write_all(texts))
 
-    def ids_of(self, texts: list[str]) -> Ragged:
-        cut = intern([*map(self.tokenizer.cut, texts)])
-        return cut.texts.mapped(self.lexicon.add(cut.words()))
 
+class TextRows:
+    """Like `IncrementalRows`, but writes each row out and cuts it anew."""
 
-class TextRecutter:
-    """A `Recutter` that writes each row out and cuts it anew."""
-
-    def __init__(self, cutter: TextCutter, words: Array, counts: Array) -> None:
-        self._cutter, self._words, self._counts = cutter, words, counts
+    def __init__(self, retokenizer: TextRetokenizer, words: Array, counts: Array) -> None:
+        self._retokenizer, self._words, self._counts = retokenizer, words, counts
         self.tokens, self.lengths, self.known = np.zeros_like(words), np.zeros_like(counts), np.zeros_like(counts)
 
     def update(self, due: Array, known: Array) -> int:
-        cutter, size = self._cutter, len(self._cutter.lexicon.words)
-        rows = cutter.ids_of(cutter.said_writer.write(self._words, self._counts, due))
+        retokenizer, size = self._retokenizer, len(self._retokenizer.lexicon.words)
+        rows = retokenizer.ids_of(retokenizer.output_writer.write(self._words, self._counts, due))
         if (width := (padded := rows.padded(0)).shape[1]) > self.tokens.shape[1]:
             self.tokens = np.pad(self.tokens, ((0, 0), (0, width)))
         self.tokens[due, :width], self.lengths[due], self.known[due] = padded, rows.lengths, 0
-        return len(cutter.lexicon.words) - size
+        return len(retokenizer.lexicon.words) - size
 
     def forget(self, due: Array) -> None:
         """All tokens count as new anyway."""
@@ -189,7 +198,7 @@ def _insert(pairs: Array, entries: Array) -> None:
 
 
 @kernel
-def _recut(
+def _retokenize(
     word_table: Array,
     units: Array,
     unit_tokens: Array,
