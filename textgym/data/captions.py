@@ -8,8 +8,8 @@ from textgym.data.json_files import JSON_FORMATS, json_values
 from textgym.data.lines import refuse_binary
 from textgym.data.records import Column, Columns, Records, from_rows, read_file, read_table
 from textgym.data.tables import Rows, table_rows
+from textgym.data.text_files import format_of, read_lines
 from textgym.errors import InputError
-from textgym.storage.files import format_of, read_lines
 
 _NUMBERED_NAME = re.compile(r"([^\t#]+\.[\w.]+)#\d+\b")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from textgym.data.cells import GIVEN_TWICE
 from textgym.data.columns import ABSENT, Columns, Layout, find, prompt_names
+from textgym.data.text_files import read_text
 from textgym.errors import InputError
-from textgym.storage.files import read_text
 
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
 Values = Iterator[tuple[int, Any]]

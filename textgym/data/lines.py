@@ -5,8 +5,8 @@ from pathlib import Path
 
 from textgym.data.json_files import JSON_FORMATS, json_values
 from textgym.data.tables import TABLE_FORMATS
+from textgym.data.text_files import format_of, read_lines
 from textgym.errors import InputError
-from textgym.storage.files import format_of, read_lines
 
 BINARY_FORMATS = (
     *(".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".docx", ".pdf"),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from textgym.storage.files import read_lines
+from textgym.data.text_files import read_lines
 
 _WRAP_WIDTHS = range(40, 133)  # characters
 

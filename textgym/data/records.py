@@ -13,9 +13,9 @@ from textgym.data.columns import Columns as Columns
 from textgym.data.json_files import JSON_FORMATS, json_rows
 from textgym.data.lines import BINARY_FORMATS, read_texts, refuse_binary
 from textgym.data.tables import TABLE_FORMATS, Rows, is_header, table_rows
+from textgym.data.text_files import first_line, format_of
 from textgym.errors import InputError
 from textgym.limits import MAX_REFERENCES
-from textgym.storage.files import first_line, format_of
 
 _PERHAPS_EMPTY = frozenset({"None", "NA", "N/A", "NULL", "null"})
 

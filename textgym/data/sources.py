@@ -13,9 +13,10 @@ from textgym.data.captions import read_captions
 from textgym.data.named import NAMED_SETS, fetch
 from textgym.data.paragraphs import read_paragraphs
 from textgym.data.records import Column, Columns, Records, is_plain, read_file, read_objects, read_parallel
+from textgym.data.text_files import format_of, read_lines
 from textgym.errors import InputError, unknown
 from textgym.settings import plain
-from textgym.storage.files import content_hash, format_of, read_lines
+from textgym.storage.files import content_hash
 
 SPLITS = {
     "train": "train",

@@ -11,8 +11,8 @@ from typing import Any
 
 from textgym.data.columns import COLUMNS_ADVICE as COLUMNS_ADVICE
 from textgym.data.columns import LAYOUTS, REFERENCE_COLUMNS, UNNAMED, Column, column_key, names_references
+from textgym.data.text_files import format_of, read_text
 from textgym.errors import InputError
-from textgym.storage.files import format_of, read_text
 
 Rows = Iterator[tuple[int, Mapping[Any, Any]]]
 TABLE_FORMATS = (".csv", ".tsv", ".tab")

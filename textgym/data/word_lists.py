@@ -11,8 +11,8 @@ from textgym.data.json_files import JSON_FORMATS, json_values
 from textgym.data.lines import refuse_binary
 from textgym.data.records import read_file, read_table
 from textgym.data.tables import TABLE_FORMATS
+from textgym.data.text_files import format_of, read_text
 from textgym.errors import InputError
-from textgym.storage.files import format_of, read_text
 
 _COLUMNS = ("word", "words", "token", "tokens", "term", "terms", "vocab", "vocabulary", "lemma", "text")
 _HEAD = 12  # lines, among which a header may stand

@@ -10,9 +10,10 @@ import numpy as np
 
 from textgym.compiled import Array
 from textgym.data.examples import Examples
+from textgym.data.text_files import read_lines
 from textgym.data.tokenized import Cached, cached
 from textgym.errors import InputError
-from textgym.storage.files import content_hash, read_lines
+from textgym.storage.files import content_hash
 from textgym.storage.hub import pretrained, pretrained_model
 from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.storage.tensor_files import read_tensors

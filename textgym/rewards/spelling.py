@@ -4,8 +4,8 @@ import functools
 import re
 from collections.abc import Callable
 
+from textgym.data.text_files import read_lines
 from textgym.errors import InputError
-from textgym.storage.files import read_lines
 from textgym.storage.saved_policies import ASSETS, BUILT_IN, vocabulary_of
 
 REJECTED_FILE = ASSETS / f"{BUILT_IN}-rejected.txt"
