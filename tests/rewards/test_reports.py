@@ -14,6 +14,8 @@ from pycocoevalcap.bleu.bleu import Bleu
 from rouge_score.rouge_scorer import RougeScorer
 
 from textgym import score
+from textgym.errors import InputError
+from textgym.limits import MAX_WORDS
 from textgym.rewards import report
 
 HYPOTHESES = ["The cats were running. It rained, a lot!", "", "a dog barks at the moon"]
@@ -115,3 +117,14 @@ def test_corpus_rouge_is_rouge_scores(examples):
         theirs = [scorer.score_multi([*map(by_sentence, group)], by_sentence(text)) for text, group in examples]
         for name in theirs[0]:
             assert ours[name + suffix] == pytest.approx(100 * np.mean([each[name].fmeasure for each in theirs]))
+
+
+@pytest.mark.parametrize("family", ["bleu", "chrf", "rouge", "coco", "cider"])
+@pytest.mark.parametrize(
+    ("text", "references", "message"),
+    [("a", [], "needs references"), ("a", [" "], "is empty"), ("a " * (MAX_WORDS + 1), ["a"], "the limit is")],
+    ids=["none", "blank", "long"],
+)
+def test_faulty_texts_are_refused_and_not_reported_as_a_missing_metric(family, text, references, message):
+    with pytest.raises(InputError, match=message):
+        report([text], [references], family)

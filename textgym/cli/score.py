@@ -22,24 +22,24 @@ def score(
 ) -> None:
     """Print the mean reward of a file's lines, and a metric's corpus scores. --json also gives each line's."""
     from textgym.data.records import read_hypotheses
-    from textgym.rewards import parse_reward, report
-    from textgym.rewards.reports import REPORTED_WITH
+    from textgym.rewards import parse_reward
+    from textgym.rewards.reports import FAMILIES, REPORTED_WITH, Outputs
     from textgym.rewards.scoring import term_scores
-    from textgym.rewards.texts import Texts
 
     parsed = None if reward == "all" else parse_reward(reward_spec(reward))
     hypotheses, references = read_hypotheses(hyp, ref or ())
     if references is None and (parsed is None or parsed.needing_references):
         raise InputError(f"{reward!r} needs references. Give them with --ref FILE.")
+    outputs = Outputs(hypotheses, references, tokenized, language, lowercase)
     results: dict[str, Any] = {"count": len(hypotheses)}
-    families = None
+    families = [*FAMILIES]
     if parsed is not None:
         parsed = parsed.reading(tokenized, language, lowercase)
-        scores = term_scores(parsed, Texts(hypotheses, references, tokenized=tokenized, lowercase=lowercase))
+        scores = term_scores(parsed, outputs.texts)
         results |= {"signature": parsed.signature, "mean": scores.sum(0).mean(), "scores": scores.sum(0).tolist()}
         if len(scores) > 1:
             results |= {f"mean/{key}": row.mean() for key, row in zip(parsed.keys, scores, strict=True)}
-        families = dict.fromkeys(family for term in parsed for family in REPORTED_WITH.get(term.name, ()))
-    if references is not None and families != {}:
-        results |= report(hypotheses, references, families, tokenized=tokenized, language=language, lowercase=lowercase)
+        families = [*dict.fromkeys(family for term in parsed for family in REPORTED_WITH.get(term.name, ()))]
+    if references is not None and families:
+        results |= outputs.report(families)
     say_report(results, as_json)

@@ -14,7 +14,7 @@ from textgym.rewards.bleu import Bleu, bleu_counts
 from textgym.rewards.chrf import Chrf, corpus_chrf
 from textgym.rewards.scoring import term_scores
 from textgym.rewards.term import Reward, term_class
-from textgym.rewards.texts import Texts
+from textgym.rewards.texts import Texts, UnscorableError
 from textgym.text.schemes import without_pieces
 from textgym.text.sentences import sentence_lines
 from textgym.text.tokenizers import LANGUAGES, language_code, sacrebleu_tokenizer
@@ -45,7 +45,12 @@ class Outputs:
     """Hypotheses and their references, cut into words once for all the metrics that cut alike."""
 
     def __init__(
-        self, hypotheses: Sequence[str], references: Groups, tokenized: bool, language: str | None, lowercase: bool
+        self,
+        hypotheses: Sequence[str],
+        references: Groups | None,
+        tokenized: bool,
+        language: str | None,
+        lowercase: bool,
     ) -> None:
         if not len(hypotheses):
             raise InputError("There are no hypotheses to report on.")
@@ -53,13 +58,16 @@ class Outputs:
         self._reading = tokenized, language_code(language), lowercase
 
     def report(self, families: Iterable[str]) -> Report:
-        self.scores("rouge1")  # refuses what no metric could score
+        self.texts.require_references("Every metric")
+        self.term("bleu").tokenizer()  # refuses a language whose tokeniser is not installed
         results: Report = {}
         for name in families:
             if name not in FAMILIES:
                 raise unknown("metric", name, FAMILIES)
             try:
                 results |= FAMILIES[name](self)
+            except UnscorableError:
+                raise
             except InputError as error:
                 results[f"{name}_missing"] = str(error)
         return results

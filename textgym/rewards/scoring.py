@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from textgym.compiled import Array, kernel
-from textgym.errors import InputError
 from textgym.rewards.parsing import parse_reward
 from textgym.rewards.reward_manager import not_finite
 from textgym.rewards.term import Reward
@@ -41,11 +40,8 @@ def score(
 
 def term_scores(reward: Reward, texts: Texts) -> Array:
     """Each term's weighted score of each hypothesis: (K, N)."""
-    if reward.needing_references and 0 in texts.counts:
-        raise InputError(
-            f"The reward {reward.needing_references!r} needs references, "
-            f"and hypothesis {texts.counts.index(0) + 1} has none."
-        )
+    if reward.needing_references:
+        texts.require_references(f"The reward {reward.needing_references!r}")
     weighted = np.empty((len(reward.terms), len(texts)))
     for index, term in enumerate(reward.terms):
         for batch in texts.batches(term):

@@ -25,6 +25,10 @@ _LONGEST_UNSPACED_WORD = 4
 _WORDS_AT_ONCE = 1 << 14  # padded words in a batch: its scorers' arrays then stay in the cache
 
 
+class UnscorableError(InputError):
+    """The fault lies in the texts, not in one metric or its tools."""
+
+
 class _RawExamples:
     """Examples as they were written."""
 
@@ -75,6 +79,10 @@ class Texts:
     def __len__(self) -> int:
         return len(self.hypotheses)
 
+    def require_references(self, needed_by: str) -> None:
+        if 0 in self.counts:
+            raise InputError(f"{needed_by} needs references, and hypothesis {self.counts.index(0) + 1} has none.")
+
     def batches(self, term: Term) -> Iterator[Batch]:
         """In the words that the term compares. A batch's `example` numbers its hypotheses."""
         for tokenizer, rows in self.tokenizers(term):
@@ -99,7 +107,7 @@ class _Tokenized:
         count, counts, texts = len(given), np.array(given.counts, np.int64), interned.texts
         groups, offsets, (self._longest, self._sayable, has_empty) = _survey(texts.values, texts.offsets, counts)
         if self._longest > MAX_WORDS:
-            raise InputError(f"A text has {self._longest:,} words, and the limit is {MAX_WORDS:,}.")
+            raise UnscorableError(f"A text has {self._longest:,} words, and the limit is {MAX_WORDS:,}.")
         self._all, self._first_of_corpus, self._corpus_counts = (
             texts,
             len(texts) - len(given.corpus),
@@ -110,7 +118,7 @@ class _Tokenized:
         if has_empty:
             for index, group in enumerate(given.examples.groups):
                 if not all(map(str.strip, group)):
-                    raise InputError(f"A reference of hypothesis {index + 1} is empty.")
+                    raise UnscorableError(f"A reference of hypothesis {index + 1} is empty.")
             references = references.never_empty(lexicon.add([NO_WORD])[0])  # such as punctuation alone, for ROUGE
         if given.prompts:
             prompts = texts.slice(self._first_of_corpus - count, self._first_of_corpus)
