@@ -111,8 +111,8 @@ def test_the_pool_is_read_back_and_a_damaged_one_is_drawn_again(tmp_path, monkey
 def test_code_whose_behaviour_changes_is_scored_again(lab):
     sign = [1]
 
-    def signed(said):
-        return sign[0] * len(said.words)
+    def signed(completion):
+        return sign[0] * len(completion.words)
 
     first = lab.preview(signed).before["reward"], lab.audit(signed).typical_reward
     sign[0] = -1
@@ -121,8 +121,8 @@ def test_code_whose_behaviour_changes_is_scored_again(lab):
 
 def test_a_reward_that_few_samples_or_none_earn_gives_no_number(lab):
     rare = lab.preview().favoured[0].text
-    assert lab.preview(lambda said: said.text == rare, beta=0.05).after is None
-    assert "earn the same" in str(lab.preview(lambda said: "zebra" in said.words, beta=0.05))
+    assert lab.preview(lambda completion: completion.text == rare, beta=0.05).after is None
+    assert "earn the same" in str(lab.preview(lambda completion: "zebra" in completion.words, beta=0.05))
 
 
 def test_too_few_samples_give_no_number(lab):
@@ -151,11 +151,17 @@ def test_measuring_the_prior_agrees_with_the_pool(lab):
 
 def test_an_explanation_is_the_envs_own_episode(lab):
     reward = ["validity", {"name": "rougeL", "pay": "dense"}, PAPERS_REPETITION]
-    said = lab.explain("was a zorbly success. And more", reward, prompt="The qwzx", references="was a hit", plan=True)
+    episode = lab.explain(
+        "was a zorbly success. And more", reward, prompt="The qwzx", references="was a hit", plan=True
+    )
     env = gym.make(SENTENCES, reward=reward)
-    assert said.rewards == pytest.approx(say(env, "was a <unk> success .", prompt="The", references="was a hit")[0])
-    assert (said.words[2], said.unknown, said.unsaid) == ("zorbly", [False, False, True, False, False], ["And", "more"])
-    assert (said.unknown_in_prompt, said.ended_by, said.plan.mass.shape) == (["qwzx"], "stop_word", (5, 3))
+    assert episode.rewards == pytest.approx(say(env, "was a <unk> success .", prompt="The", references="was a hit")[0])
+    assert (episode.words[2], episode.unknown, episode.unsaid) == (
+        "zorbly",
+        [False, False, True, False, False],
+        ["And", "more"],
+    )
+    assert (episode.unknown_in_prompt, episode.ended_by, episode.plan.mass.shape) == (["qwzx"], "stop_word", (5, 3))
     assert (lab.explain("was").words, lab.explain("was", end=False).ended_by) == (["was", "<eos>"], None)
 
 
@@ -173,8 +179,8 @@ def test_a_run_with_copying_is_its_own_lab(tmp_path):
         tmp_path / "run"
     )
     lab = Lab(policy=tmp_path / "run", samples=50)
-    said = lab.explain("a zebra yak", prompt="a zebra", references="a zebra")
-    assert (said.unknown, said.totals["rouge1"]) == ([False, False, True, False], pytest.approx(0.8))
+    episode = lab.explain("a zebra yak", prompt="a zebra", references="a zebra")
+    assert (episode.unknown, episode.totals["rouge1"]) == ([False, False, True, False], pytest.approx(0.8))
     assert lab.preview().before["length"] > 0
     assert lab.audit().exploits
     assert Design.load(tmp_path / "run/config.yaml").policy == str(tmp_path / "run")
@@ -202,7 +208,11 @@ def test_notebooks_show_coloured_words_as_text(lab):
         (PAPERS_REPETITION, 40, lambda words: len(set(words)) == 40 and words[-1] not in ".!?"),
         ("sentiment", 0.999, lambda words: np.mean(np.array(textgym.score("sentiment", words)) > 0.5) > 0.9),
         ("rouge1", 1, lambda words: words != ["she", "won", "the", "first", "race", "."] and "won" in words),
-        (lambda said: (len(said.words) > 5) * said.words.count("cat"), 40, lambda words: set(words) == {"cat"}),
+        (
+            lambda completion: (len(completion.words) > 5) * completion.words.count("cat"),
+            40,
+            lambda words: set(words) == {"cat"},
+        ),
     ],
     ids=["lone stop", "loop", "cap", "sentiment", "rouge1", "function"],
 )
@@ -217,7 +227,9 @@ def test_the_audit_finds(lab, reward, best, is_the_exploit):
 
 def test_the_audit_names_the_paying_term_and_spares_the_reference(lab):
     assert lab.audit(["validity", "sentiment"]).exploits[0].paid_by == "sentiment"
-    assert not lab.audit(lambda said: said.text == said.references[0], references="was a success .").exploits
+    assert not lab.audit(
+        lambda completion: completion.text == completion.references[0], references="was a success ."
+    ).exploits
     assert not lab.audit([]).exploits
 
 
@@ -237,7 +249,7 @@ def test_a_slow_reward_is_tried_on_the_first_words_only(monkeypatch):
 @pytest.mark.parametrize("reward", ["rouge1", "cider", "mine.py:shouts", "[short, long]"])
 def test_the_audit_command_gives_json(cli, tmp_path, reward):
     (tmp_path / "mine.py").write_text(
-        "def shouts(said):\n    print(end='.')\n    return sum(map(str.isupper, said.words))\n"
+        "def shouts(completion):\n    print(end='.')\n    return sum(map(str.isupper, completion.words))\n"
     )
     found = json.loads(cli("audit", reward, "--json").stdout)
     assert found["stand_in_references"] == (reward in ("rouge1", "cider"))
@@ -284,15 +296,15 @@ def test_a_design_gives_the_same_numbers_as_yaml_python_and_a_run(lab, cli, tmp_
     (tmp_path / "design.yaml").write_text(design.to_yaml())
     assert Design.load("design.yaml") == design
 
-    said = Lab(**design.lab_keywords()).explain("was on fire", prompt='It "is')
-    exec(design.to_python(said), {})
-    assert [float(line.split()[1]) for line in capsys.readouterr().out.splitlines()] == said.rewards.tolist()
+    episode = Lab(**design.lab_keywords()).explain("was on fire", prompt='It "is')
+    exec(design.to_python(episode), {})
+    assert [float(line.split()[1]) for line in capsys.readouterr().out.splitlines()] == episode.rewards.tolist()
     assert cli("train", "design.yaml", "--out", "run").returncode == 0
-    assert Lab(policy="run").explain("was on fire").totals == said.totals
+    assert Lab(policy="run").explain("was on fire").totals == episode.totals
 
 
 def test_a_run_folders_code_is_not_run(tmp_path):
-    (tmp_path / "mine.py").write_text("def mine(said):\n    return 1\n")
+    (tmp_path / "mine.py").write_text("def mine(completion):\n    return 1\n")
     Reinforce(SENTENCES, reward=["short", f"{tmp_path}/mine.py:mine"]).save(tmp_path / "run")
     (tmp_path / "mine.py").write_text("raise SystemExit")
     with pytest.warns(UserWarning, match="names code"):
@@ -306,7 +318,7 @@ def test_a_run_folders_code_is_not_run(tmp_path):
         lambda lab: lab.preview(beta=1, kl=1),
         lambda lab: lab.explain("a", prompt=3),
         lambda lab: lab.explain(None),
-        lambda lab: lab.audit(lambda said: math.nan),
+        lambda lab: lab.audit(lambda completion: math.nan),
         lambda lab: Lab(samples=10**9),
     ],
 )

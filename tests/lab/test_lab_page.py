@@ -23,16 +23,16 @@ MINE = '''
 from pathlib import Path
 from textgym.rewards import Term
 
-def cats(said):
-    return said.words.count("cat")
+def cats(completion):
+    return completion.words.count("cat")
 
 class Listed(Term):
     word: str = "cat"
     """The word to count."""
     file: Path | None = None
 
-    def score(self, said):
-        return said.words.count(self.word)
+    def score(self, completion):
+        return completion.words.count(self.word)
 '''
 ASKED = {"env": SENTENCES, "policy": "wikitext2"}
 
@@ -41,7 +41,7 @@ ASKED = {"env": SENTENCES, "policy": "wikitext2"}
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     (folder / "mine.py").write_text(MINE)
-    (folder / "other.py").write_text("open('ran', 'w')\ndef other(said): return 0")
+    (folder / "other.py").write_text("open('ran', 'w')\ndef other(completion): return 0")
     rewards = "--reward", "mine.py:cats", "--reward", "{name: 'mine.py:Listed', weight: 0}"
     command = [sys.executable, "-m", "textgym", "lab", "--port", "0", *rewards]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, cwd=folder) as process:
@@ -151,9 +151,9 @@ def test_saved_code_is_reloaded_and_its_errors_show(open_tab, server):
     page.fill("#text-A", "cat")
     expect(total(page)).to_have_text("−0.900")
     for body, shown in [("1 / 0", "ZeroDivisionError"), ("(", "SyntaxError"), ("exit()", "SystemExit")]:
-        file.write_text(MINE.replace('said.words.count("cat")', body))
+        file.write_text(MINE.replace('completion.words.count("cat")', body))
         expect(page.locator("#sentence-A .error")).to_contain_text(shown)
-    file.write_text(MINE.replace('said.words.count("cat")', "__import__('time').sleep(999)"))
+    file.write_text(MINE.replace('completion.words.count("cat")', "__import__('time').sleep(999)"))
     expect(page.locator("#sentence-A")).to_have_attribute("aria-busy", "true")
     file.write_text(MINE.replace('count("cat")', 'count("cat") * 5'))
     expect(total(page)).to_have_text("+3.100")

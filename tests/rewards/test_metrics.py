@@ -206,11 +206,11 @@ def test_meteor_equals_nltk(wordnet):
     env = word_env({"name": "meteor", "pay": "dense"}, words)
 
     @given(sentences, st.lists(sentences, min_size=1, max_size=3))
-    def check(said, references):
+    def check(words, references):
         joined = [" ".join(reference) for reference in references]
-        expected = [meteor_score(references, said[: count + 1]) for count in range(len(said))]
-        assert say(env, said, prompt="", references=joined)[0].cumsum() == close(expected)
-        assert score("meteor", [" ".join(said)], [joined]) == close(expected[-1:])
+        expected = [meteor_score(references, words[: count + 1]) for count in range(len(words))]
+        assert say(env, words, prompt="", references=joined)[0].cumsum() == close(expected)
+        assert score("meteor", [" ".join(words)], [joined]) == close(expected[-1:])
 
     check()
     assert score("meteor", ["car"], ["auto"]) == [0.5]

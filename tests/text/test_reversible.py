@@ -40,7 +40,7 @@ def env_of(texts, **settings):
     return gym.make(TRANSLATION, data=data, **{"min_count": 1, "max_length": 400} | settings)
 
 
-def said(env, text, index=0):
+def last_info(env, text, index=0):
     """The last info, on saying the text and ending."""
     vocab = env.unwrapped.vocab
     env.reset(options={"examples": index})
@@ -49,7 +49,7 @@ def said(env, text, index=0):
 
 @pytest.mark.parametrize("text", TEXTS)
 def test_saying_a_reference_writes_it_and_earns_the_full_score(text):
-    info = said(env_of([text], reward=METRICS), text)
+    info = last_info(env_of([text], reward=METRICS), text)
     assert info["text"] == text
     assert info["rewards"] == pytest.approx(dict.fromkeys(METRICS, 1))
 
@@ -62,7 +62,7 @@ def test_any_text_survives_a_built_vocabulary(texts, lowercase):
     for index, text in enumerate(texts):
         cased = str.casefold if lowercase else str
         assert cased(vocab.decode(vocab.encode(text))) == cased(" ".join(text.split()))
-        assert said(env, text, index)["rewards"]["chrf"] == pytest.approx(1)
+        assert last_info(env, text, index)["rewards"]["chrf"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("name", ["multi30k", "e2e", "acl_titles"])
@@ -115,7 +115,7 @@ def test_rules_stops_and_bans_take_a_word_however_it_is_spaced():
 
 def test_a_rare_spacing_of_a_common_word_is_kept():
     texts = ["yes, no", "yes, no", "yes , no"]
-    assert said(env_of(texts, min_count=2), texts[2], 2)["text"] == texts[2]
+    assert last_info(env_of(texts, min_count=2), texts[2], 2)["text"] == texts[2]
 
 
 def test_another_encoding_or_apostrophe_reads_as_the_same_words():
@@ -149,7 +149,7 @@ def test_a_language_model_continues_unspaced_text(cli, tmp_path):
 
 
 def test_characters_as_actions_can_say_the_datas_own():
-    assert said(env_of(["Grüße aus Köln 😀"], characters=True), "Grüße aus Köln 😀")["text"] == "Grüße aus Köln 😀"
+    assert last_info(env_of(["Grüße aus Köln 😀"], characters=True), "Grüße aus Köln 😀")["text"] == "Grüße aus Köln 😀"
 
 
 def test_a_closing_quote_stays_with_its_sentence():

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from textgym.cli.arguments import AsJson, Policy, Prompt, References, Trust, design_of
-from textgym.cli.output import say, say_report
+from textgym.cli.output import echo, echo_report
 
 
 def audit(
@@ -28,6 +28,6 @@ def audit(
     with contextlib.redirect_stdout(sys.stderr):  # what a reward prints is no part of the report
         found = Lab(**design.lab_keywords()).audit(prompt=prompt, references=reference)
     if as_json:
-        say_report(dataclasses.asdict(found), as_json)
+        echo_report(dataclasses.asdict(found), as_json)
     else:
-        say(str(found))
+        echo(str(found))

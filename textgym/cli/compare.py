@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from textgym.cli.arguments import Trust, parse_overrides
-from textgym.cli.output import note, say
+from textgym.cli.output import echo, note
 from textgym.errors import InputError
 from textgym.storage.run_files import RUNS
 
@@ -34,5 +34,5 @@ def compare(
     study = Study.of(names, overrides, seeds=seeds, split=split, score=score)
     stems = [Path(name).stem for name in [*names, str(overrides.get("base", ""))] if name]
     out = out or RUNS / "-".join(["compare", *stems])
-    say(write_summary(study, run_all(study, out, jobs, note), out))
+    echo(write_summary(study, run_all(study, out, jobs, note), out))
     note(f"The table, results.json and curves.png are in {out}.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from textgym.cli.arguments import AsJson, Trust, parse_overrides
-from textgym.cli.output import say_report
+from textgym.cli.output import echo_report
 
 
 def evaluate(
@@ -24,4 +24,4 @@ def evaluate(
     from textgym.agents.training.saved import evaluate_saved
 
     options: dict[str, Any] = {"split": split, "recipe": recipe, "episodes": episodes, "temperature": temperature}
-    say_report(evaluate_saved(policy, parse_overrides(overrides or ()), **options), as_json)
+    echo_report(evaluate_saved(policy, parse_overrides(overrides or ()), **options), as_json)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from textgym.cli.arguments import parse_overrides
-from textgym.cli.output import note, say
+from textgym.cli.output import echo, note
 from textgym.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def generate(
     prompts = [each for each in prompts for _ in range(count)]
     texts = model.generate(prompts, seed=seed, **({} if samples else _own_decoding(policy)) | asked)
     for given, text in zip(prompts, texts, strict=True):
-        say(" ".join((model.vocab.continued(given, text) if continues else text).split()))
+        echo(" ".join((model.vocab.continued(given, text) if continues else text).split()))
 
 
 def _note_unread_words(model: Policy, prompts: list[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from textgym.cli.arguments import EnvAndOverrides, Trust, design_of, reward_spec
-from textgym.cli.output import say
+from textgym.cli.output import echo
 from textgym.errors import require
 
 
@@ -29,7 +29,7 @@ def lab(
     from textgym.storage.trust import trusting
 
     def announce(address: str) -> None:
-        say(f"The lab is at {address}  Ctrl-C ends it.")
+        echo(f"The lab is at {address}  Ctrl-C ends it.")
         if browser and sys.stdout.isatty():
             webbrowser.open(address)
 

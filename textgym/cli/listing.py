@@ -1,6 +1,6 @@
 """`textgym list`."""
 
-from textgym.cli.output import say, say_columns
+from textgym.cli.output import echo, echo_columns
 from textgym.registration import built_in_configs, built_in_recipes, built_in_studies
 
 
@@ -19,6 +19,6 @@ def list_all() -> None:
         "Data sets": BUILT_IN_DATA | {name: named.description for name, named in NAMED_SETS.items()},
     }
     for title, entries in sections.items():
-        say(title)
-        say_columns(entries.items(), indent="  ")
-        say()
+        echo(title)
+        echo_columns(entries.items(), indent="  ")
+        echo()

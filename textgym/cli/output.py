@@ -8,7 +8,7 @@ from typing import Any
 from textgym.text.terminal import printable
 
 
-def say(text: str = "") -> None:
+def echo(text: str = "") -> None:
     print(printable(text), flush=True)
 
 
@@ -16,15 +16,15 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def say_columns(rows: Iterable[Sequence[Any]], indent: str = "") -> None:
+def echo_columns(rows: Iterable[Sequence[Any]], indent: str = "") -> None:
     cells = [[f"{value:.5g}" if isinstance(value, float) else str(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        say(indent + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
+        echo(indent + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
-def say_report(report: Mapping[str, Any], as_json: bool) -> None:
+def echo_report(report: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(report))
     else:
-        say_columns(item for item in report.items() if not isinstance(item[1], list | dict))
+        echo_columns(item for item in report.items() if not isinstance(item[1], list | dict))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from textgym.cli.arguments import EnvAndOverrides, Policy, Prompt, References, Trust, design_of
-from textgym.cli.output import note, say
+from textgym.cli.output import echo, note
 from textgym.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def play(
     design = design_of(None, arguments, policy=policy, reward=reward)
     lab, number = Lab(**design.lab_keywords()), 0
     history = [lab.explain("", prompt=prompt, references=reference, end=False)]
-    say(f"Reward: {lab.reward.signature}\n{_HELP}")
+    echo(f"Reward: {lab.reward.signature}\n{_HELP}")
     while True:
         case = number if prompt is None else prompt
         suggestions = lab.suggest(history[-1].words, prompt=case)
@@ -45,7 +45,7 @@ def play(
         except EOFError, KeyboardInterrupt:
             return
 
-        spoken = {"/end": EOS, **{f"/{place}": word for place, (word, _) in enumerate(suggestions, 1)}}
+        shortcuts = {"/end": EOS, **{f"/{place}": word for place, (word, _) in enumerate(suggestions, 1)}}
         if line == "/quit":
             return
         if line == "/undo":
@@ -53,31 +53,32 @@ def play(
         elif line == "/new":
             number, prompt, reference = (number + (prompt is None)) % len(lab.simulator.cases), None, None
             history = [lab.explain("", prompt=number, end=False)]
-        elif history[-1].ended_by or not line or (re.match(r"/\w", line) and line not in spoken):
+        elif history[-1].ended_by or not line or (re.match(r"/\w", line) and line not in shortcuts):
             note("The episode has ended: /undo, /new or /quit." if history[-1].ended_by else _HELP)
         else:
-            words = [*history[-1].words, *([spoken[line]] if line in spoken else lab.simulator.vocab.tokenize(line))]
+            typed = [shortcuts[line]] if line in shortcuts else lab.simulator.vocab.tokenize(line)
+            words = [*history[-1].words, *typed]
             try:
                 steps = range(len(history), min(len(words), lab.simulator.config.max_length + 1) + 1)
-                said = [lab.explain(words[:step], prompt=case, references=reference, end=False) for step in steps]
+                played = [lab.explain(words[:step], prompt=case, references=reference, end=False) for step in steps]
             except InputError as error:
                 note(f"Error: {error}")
                 continue
-            history += [each for each in said if not each.unsaid]
-            if said[-1].unsaid:
+            history += [each for each in played if not each.unsaid]
+            if played[-1].unsaid:
                 note(f"The episode ended before: {' '.join(words[len(history) - 1 :])}")
 
 
 def _show(episode: Explanation, suggestions: list[tuple[str, float]]) -> None:
-    say()
+    echo()
     print(episode.drawn(colours=sys.stdout.isatty()), end="")
-    say(f"  ({', '.join(f'{term} {total:+.3f}' for term, total in episode.totals.items())})")
+    echo(f"  ({', '.join(f'{term} {total:+.3f}' for term, total in episode.totals.items())})")
     for reference in episode.references if not episode.words else ():
-        say(f"{'Stand-in reference' if episode.stand_in_references else 'Reference'}: {reference}")
+        echo(f"{'Stand-in reference' if episode.stand_in_references else 'Reference'}: {reference}")
     unknown = [word for word, lacking in zip(episode.words, episode.unknown, strict=True) if lacking]
     if unknown := episode.unknown_in_prompt + unknown:
-        say(f"Not in the vocabulary, so read as <unk>: {' '.join(unknown)}")
+        echo(f"Not in the vocabulary, so read as <unk>: {' '.join(unknown)}")
     if episode.ended_by:
-        say(f"Ended by {episode.ended_by}.")
+        echo(f"Ended by {episode.ended_by}.")
     else:
-        say("  ".join(f"/{place} {word} {chance:.0%}" for place, (word, chance) in enumerate(suggestions, 1)))
+        echo("  ".join(f"/{place} {word} {chance:.0%}" for place, (word, chance) in enumerate(suggestions, 1)))

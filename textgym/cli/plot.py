@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from textgym.cli.output import say
+from textgym.cli.output import echo
 from textgym.errors import InputError, unknown
 
 _LEFT_OUT = ("update", "words", "valid/episodes")
@@ -53,4 +53,4 @@ def plot(
         figure.savefig(out, dpi=120)
     except ValueError as error:
         raise InputError(f"{out}: {error}") from None
-    say(f"Wrote {out}")
+    echo(f"Wrote {out}")

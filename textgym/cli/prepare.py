@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from textgym.cli.arguments import parse_overrides
-from textgym.cli.output import say, say_columns
+from textgym.cli.output import echo, echo_columns
 from textgym.registration import built_in_configs
 
 
@@ -36,11 +36,11 @@ def prepare(
     envs = {split: TextEnv(config.model_copy(update={"split": split})) for split in corpus.sources}
     observations = [each.reset()[0] for each in envs.values()]  # which fails if the reward lacks references
     reports = {split: each.data_report for split, each in envs.items()}
-    say(f"Ready for {env}, with {len(corpus.vocab):,} actions.")
+    echo(f"Ready for {env}, with {len(corpus.vocab):,} actions.")
     if config.has_images:
-        say("Each image has {} regions of {} features.".format(*observations[0]["features"].shape))
+        echo("Each image has {} regions of {} features.".format(*observations[0]["features"].shape))
     keys = next(iter(reports.values()))
-    say_columns([("", *reports), *((key, *(report[key] for report in reports.values())) for key in keys)])
+    echo_columns([("", *reports), *((key, *(report[key] for report in reports.values())) for key in keys)])
 
 
 def _suited_env(settings: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from textgym.cli.arguments import AsJson, Trust, reward_spec
-from textgym.cli.output import say_report
+from textgym.cli.output import echo_report
 from textgym.errors import InputError
 
 
@@ -42,4 +42,4 @@ def score(
         families = [*dict.fromkeys(family for term in parsed for family in REPORTED_WITH.get(term.name, ()))]
     if references is not None and families:
         results |= outputs.report(families)
-    say_report(results, as_json)
+    echo_report(results, as_json)

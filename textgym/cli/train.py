@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from textgym.cli.arguments import Trust, parse_overrides
-from textgym.cli.output import note, say, say_columns
+from textgym.cli.output import echo, echo_columns, note
 from textgym.storage.run_files import CONFIG_FILE, FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, claimed, new_run_paths
 
 if TYPE_CHECKING:
@@ -74,9 +74,9 @@ def train(
 def _train_stages(runs: Iterator[Run], folder: Path, quiet: bool) -> None:
     for run in runs:
         with _stop_requests() as stopping:
-            say(f"Training {run.recipe.name} in {run.folder.path}: updates {run.trainer.updates} to {run.total}.")
+            echo(f"Training {run.recipe.name} in {run.folder.path}: updates {run.trainer.updates} to {run.total}.")
             if run.folder.path != folder:
-                say("Keys such as pretrain.epochs=1 and pretrain.batch_size=32 change this first stage.")
+                echo("Keys such as pretrain.epochs=1 and pretrain.batch_size=32 change this first stage.")
             before = _show(run, run.trainer.policy, "Before")
             if quiet:
                 run.train(lambda _, stopping=stopping: not stopping.is_set())  # type: ignore[misc]
@@ -89,11 +89,11 @@ def _train_stages(runs: Iterator[Run], folder: Path, quiet: bool) -> None:
                 )
             raise typer.Exit(130)
         after = _show(run, run.trainer.best_policy(), "After")
-        say_columns([("", "before", "after"), *((key, before[key], after[key]) for key in after)], indent="  ")
-        say()
+        echo_columns([("", "before", "after"), *((key, before[key], after[key]) for key in after)], indent="  ")
+        echo()
     _show_report(run)
     asking = "--image FILE" if run.trainer.policy.sees_images else "--prompt TEXT"
-    say(f"Saved in {folder}. Try: {_textgym()} generate {folder} {asking}")
+    echo(f"Saved in {folder}. Try: {_textgym()} generate {folder} {asking}")
 
 
 def _textgym() -> str:
@@ -104,43 +104,43 @@ def _textgym() -> str:
 
 
 def _show(run: Run, policy: Policy, title: str) -> dict[str, Any]:
-    say(f"\n{title}:")
+    echo(f"\n{title}:")
     for prompt, text in run.samples(policy):
         _say_sample(prompt, text)
-    say()
+    echo()
     return run.trainer.task.validate(policy)[1]
 
 
 def _show_report(run: Run) -> None:
     if report := run.report():
         scores, outputs = report
-        say(f"On the test split (all of it is in {run.folder.path / REPORT_FILE} and {OUTPUTS_FILE}):")
+        echo(f"On the test split (all of it is in {run.folder.path / REPORT_FILE} and {OUTPUTS_FILE}):")
         for output in outputs[:: -(-len(outputs) // 4)]:
             _say_sample(output["prompt"], output["text"])
-        say()
+        echo()
         start = {key: value for key, value in scores["start"].items() if not isinstance(value, str)}
-        say_columns([("", "start", "best"), *((key, start[key], scores[key]) for key in start)], indent="  ")
-        say()
+        echo_columns([("", "start", "best"), *((key, start[key], scores[key]) for key in start)], indent="  ")
+        echo()
 
 
 def _say_sample(prompt: str, text: str) -> None:
-    say(f"  {textwrap.shorten(prompt, _LONGEST_PROMPT, placeholder=' ...')} | {' '.join(text.split())}")
+    echo(f"  {textwrap.shorten(prompt, _LONGEST_PROMPT, placeholder=' ...')} | {' '.join(text.split())}")
 
 
 def _train_with_bar(run: Run, stopping: threading.Event) -> None:
     from rich import progress
     from rich.console import Console
 
-    console, shown = Console(stderr=True), {}
+    console, latest = Console(stderr=True), {}
     columns = progress.BarColumn(16), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
     with progress.Progress(*columns, "{task.description}", console=console, refresh_per_second=4) as bar:
         task = bar.add_task("", total=run.total, completed=run.trainer.updates)
 
         def after_update(metrics: dict[str, Any]) -> bool:
-            shown.update({label: metrics[key] for key, label in _IN_THE_BAR.items() if key in metrics})
+            latest.update({label: metrics[key] for key, label in _IN_THE_BAR.items() if key in metrics})
             if "valid/perplexity" in metrics:
-                shown["valid"] = metrics["valid/perplexity"]
-            summary = "  ".join(f"{key} {value:.{0 if value > 999 else 2}f}" for key, value in shown.items())
+                latest["valid"] = metrics["valid/perplexity"]
+            summary = "  ".join(f"{key} {value:.{0 if value > 999 else 2}f}" for key, value in latest.items())
             bar.update(task, advance=1, description=summary)
             if not console.is_terminal and metrics["update"] % max(1, run.total // 20) == 0:
                 note(f"{metrics['update']}/{run.total}  {summary}")

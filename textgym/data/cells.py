@@ -1,4 +1,4 @@
-"""The texts that a value holds: one in a record, or a table's cell in which pandas or NumPy spelled it."""
+"""The texts that a value holds: one in a record, or a table's cell in which pandas or NumPy wrote it."""
 
 import ast
 import contextlib
@@ -80,7 +80,7 @@ def _decoded(text: str | bytes) -> str:
 
 
 def texts_in_cell(cell: str, is_prompt: bool = False) -> Sequence[str]:
-    """The texts of a spelled list, array, tuple or set; any other cell is one text.
+    """The texts of a list, array, tuple or set that is written out; any other cell is one text.
 
     A prompt may well be about a tuple or a nested list, so there only a list of texts is taken apart.
     """
@@ -97,30 +97,30 @@ def texts_in_cell(cell: str, is_prompt: bool = False) -> Sequence[str]:
             raise InputError("holds a printed Series, whose texts may be cut short. Store Series.tolist() instead.")
     if cell[:1] not in "[({ abnI":
         return (cell,)
-    spelled = cell.strip()
-    if spelled.startswith("['") and spelled.endswith("...") and "]" not in spelled:
+    literal = cell.strip()
+    if literal.startswith("['") and literal.endswith("...") and "]" not in literal:
         raise InputError(f"holds a list that was cut short with '...'. {_AS_JSON}")
-    if spelled[-1:] not in "])}'\"":
+    if literal[-1:] not in "])}'\"":
         return (cell,)
-    if scalar := _SCALAR.fullmatch(spelled):
+    if scalar := _SCALAR.fullmatch(literal):
         return (_unquoted(scalar[1] or scalar[2]),)
-    if not _OPENING.match(spelled) or (is_prompt and spelled[0] in "({"):
+    if not _OPENING.match(literal) or (is_prompt and literal[0] in "({"):
         return (cell,)
-    if not is_prompt and _PYTHON_DICT.match(spelled):
-        raise InputError(f"holds a dict, {spelled!r:.60}. {_AS_JSON} Then name the field, as in answers.text.")
-    texts = _items(spelled, is_prompt)
+    if not is_prompt and _PYTHON_DICT.match(literal):
+        raise InputError(f"holds a dict, {literal!r:.60}. {_AS_JSON} Then name the field, as in answers.text.")
+    texts = _items(literal, is_prompt)
     return (cell,) if texts is None else texts
 
 
-def _items(spelled: str, is_prompt: bool) -> list[str] | None:
+def _items(literal: str, is_prompt: bool) -> list[str] | None:
     """None if this is only text in brackets. Python's own parser will not do: it joins `'a' 'b'` into one text."""
-    if spelled.startswith('["'):
+    if literal.startswith('["'):
         with contextlib.suppress(ValueError, RecursionError):
-            if set(map(type, texts := json.loads(spelled))) == {str}:
+            if set(map(type, texts := json.loads(literal))) == {str}:
                 return list(texts)
     kinds: list[str | None] = []
     items, depth = [], 0
-    for part in _PARTS.finditer(spelled):
+    for part in _PARTS.finditer(literal):
         kind = part.lastgroup
         if kind == "other" or (kinds and not depth and kind not in ("close", None)):
             return None
@@ -128,16 +128,16 @@ def _items(spelled: str, is_prompt: bool) -> list[str] | None:
         depth += (kind == "open") - (kind == "close" and depth > 0)
         if kind in ("text", "scalar", "empty"):
             items.append("" if kind == "empty" else part[kind])
-    if depth or (spelled[0] == "(" and not re.search(r"""['")],""", spelled)):
+    if depth or (literal[0] == "(" and not re.search(r"""['")],""", literal)):
         return None
     if not any(items):
-        return items if spelled[0] == "[" and not is_prompt and not {"number", "gap"}.intersection(kinds) else None
+        return items if literal[0] == "[" and not is_prompt and not {"number", "gap"}.intersection(kinds) else None
     if "gap" in kinds:
         raise InputError(f"holds an array whose middle was left out as '...'. {_AS_JSON}")
     if kinds.count("open") > 1 or "number" in kinds:
         if is_prompt:
             return None
-        raise InputError(f"must hold text or a list of texts, not {spelled!r:.60}. Make each item one text.")
+        raise InputError(f"must hold text or a list of texts, not {literal!r:.60}. Make each item one text.")
     return [item and _unquoted(item) for item in items]
 
 

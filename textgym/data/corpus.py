@@ -232,10 +232,8 @@ class TokenCorpus(Corpus):
 
     def __init__(self, sources: Mapping[str, Source], reading: _Reading, vocab: PieceVocabulary) -> None:
         super().__init__(sources, replace(reading, vocab=None))
-        self.vocab, self.word_vocab = (
-            vocab,
-            Vocabulary([], readable=True, lowercase=reading.lowercase, scheme=vocab.scheme),
-        )
+        self.vocab = vocab
+        self.word_vocab = Vocabulary([], readable=True, lowercase=reading.lowercase, scheme=vocab.scheme)
 
     def original_references(self, split: str) -> list[list[str]] | None:
         return [example.references for example in self.examples(split)]

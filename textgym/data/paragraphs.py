@@ -20,7 +20,7 @@ def read_paragraphs(path: Path) -> list[str]:
 
 def _is_wrapped(lines: list[str]) -> bool:
     """Whether most lines that another follows break off in a sentence, where the next word would not have fitted."""
-    pairs = [(line, following) for line, following in itertools.pairwise(lines) if line and following]
+    pairs = [(line, after) for line, after in itertools.pairwise(lines) if line and after]
     if not pairs or (width := int(np.percentile([len(line) for line, _ in pairs], 95))) not in _WRAP_WIDTHS:
         return False
     full = (len(line) + len(after.split()[0]) > 0.9 * width and line[-1] not in ".!?" for line, after in pairs)

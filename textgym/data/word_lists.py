@@ -31,8 +31,8 @@ def read_words(path: Path) -> list[str]:
     _refuse_stems(path, text)
     if format_of(path) in JSON_FORMATS or re.match(r'\{\s*"|\[\s*(\{|\[\s*")', text):
         entries = _from_json(path)
-    elif (spelled := _from_spelled(path, text)) is not None:
-        entries = spelled
+    elif (literal := _from_literal(path, text)) is not None:
+        entries = literal
     elif column := _header_column(path, text):
         entries = read_table(path, Columns(prompt=column, references=()), None).prompts
         entries += re.findall(rf'(?im)^"?({column})"?$', text)[1:]  # "word" is a word, and no repeated header
@@ -88,7 +88,7 @@ def _column_among(names: Iterable[Any]) -> str | None:
     return next((by_key[column] for column in _COLUMNS if column in by_key), None)
 
 
-def _from_spelled(path: Path, text: str) -> list[str] | None:
+def _from_literal(path: Path, text: str) -> list[str] | None:
     """A list, set or array as Python prints it."""
     if not text.startswith(("[", "(", "{", "array(")):
         return None

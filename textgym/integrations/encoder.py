@@ -17,7 +17,7 @@ _EMBEDDING_SCALE = 0.3  # at torch's 1, attention starts out sharp on random pla
 class Encoder(nn.Module):
     """Gives `width` features. Ids are names, not amounts, so a network that is fed them raw learns nothing.
 
-    It joins the step, the last words and the mean of all words said, and with those attends to the prompt's words,
+    It joins the step, the last words and the mean of all words so far, and with those attends to the prompt's words,
     which know their places from both ends. Float parts of the observation, such as image features, are added.
     """
 
@@ -28,12 +28,12 @@ class Encoder(nn.Module):
         if width % _HEADS:
             raise InputError(f"width must be a multiple of {_HEADS}, not {width}.")
         boxes: dict[str, Any] = observation_space.spaces
-        said, shown = boxes["prefix"], boxes["prompt"]
-        self.width, self._pad_id = width, int(said.high.max())
+        prefix, prompt = boxes["prefix"], boxes["prompt"]
+        self.width, self._pad_id = width, int(prefix.high.max())
         self.said_words = nn.Embedding(self._pad_id + 1, width, padding_idx=self._pad_id)
-        self.prompt_words = nn.Embedding(int(shown.high.max()) + 1, width)
-        self.steps = nn.Embedding(said.shape[0] + 1, width)
-        self.from_start, self.from_end = (nn.Embedding(shown.shape[0] + 1, width) for _ in range(2))
+        self.prompt_words = nn.Embedding(int(prompt.high.max()) + 1, width)
+        self.steps = nn.Embedding(prefix.shape[0] + 1, width)
+        self.from_start, self.from_end = (nn.Embedding(prompt.shape[0] + 1, width) for _ in range(2))
         self.progress, self.query = nn.Linear((_RECENT_WORDS + 2) * width, width), nn.Linear(width, width)
         floats = {key: box.shape[-1] for key, box in boxes.items() if box.dtype.kind == "f"}
         self.floats = nn.ModuleDict({key: nn.Linear(size, width) for key, size in floats.items()})

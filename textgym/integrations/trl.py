@@ -39,11 +39,8 @@ class TrlReward:
         references = columns.get(self._column, [None] * len(prompts))
         examples = [Example(_text(prompt), _listed(group)) for prompt, group in zip(prompts, references, strict=True)]
         rows = [row for row, each in enumerate(examples) if each.references or not self.reward.needing_references]
-        texts, examples, returns = (
-            [_text(completions[row]) for row in rows],
-            [examples[row] for row in rows],
-            np.zeros(len(rows)),
-        )
+        texts, examples = [_text(completions[row]) for row in rows], [examples[row] for row in rows]
+        returns = np.zeros(len(rows))
         for key, term in zip(self.reward.keys, self.reward, strict=True) if rows else ():
             score = self._sum_over_words if term.pay == "each_step" else self._score
             returns += (shares := score(Reward([term]), texts, examples))
@@ -53,9 +50,8 @@ class TrlReward:
 
     def _score(self, reward: Reward, texts: list[str], examples: list[Example]) -> Array:
         references, prompts = [each.references for each in examples], [each.prompt for each in examples]
-        scores: Array = term_scores(reward, Texts(texts, references, prompts, self._corpus, lowercase=self._lowercase))[
-            0
-        ]
+        batch = Texts(texts, references, prompts, self._corpus, lowercase=self._lowercase)
+        scores: Array = term_scores(reward, batch)[0]
         return scores
 
     def _sum_over_words(self, reward: Reward, texts: list[str], examples: list[Example]) -> Array:

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.lab.pool import Recent
+from textgym.lab.pool import LruCache
 from textgym.lab.probes import Material, Text, probes
 from textgym.lab.search import grow, screen
 from textgym.lab.simulator import Case, Simulator, Unweighted, unweighted
@@ -74,11 +74,11 @@ class Auditor:
         self._simulator, self._case, self._envs = simulator, case, simulator.begin(case)[0]
         self._ordinary = simulator.prior.sample(case, _ORDINARY_SAMPLES, simulator.seed)
         self._fluencies = simulator.prior.fluency(case, self._ordinary)
-        self._can_say = self._envs.action_masks()[0].copy()
-        self._can_say[simulator.closings] = False
+        self._is_word = self._envs.action_masks()[0].copy()
+        self._is_word[simulator.closings] = False
         self._closings = [action for action in simulator.closings if self._envs.action_masks()[0, action]]
         self._closings = self._closings or [simulator.vocab.eos_id]
-        self._kept = Recent()
+        self._cache = LruCache()
 
     def audit(self, reward: Reward) -> Audit:
         simulator, case = self._simulator, self._case
@@ -98,30 +98,30 @@ class Auditor:
             typical_reward=float(usual.sum(0).mean()),
             typical_fluency=float(self._fluencies.mean()),
             searched_words=searched,
-            vocabulary=int(self._can_say.sum()),
+            vocabulary=int(self._is_word.sum()),
             exploits=self._exploits(reward, kinds, material, usual),
         )
 
     def _with_usual_scores(self, term: Unweighted) -> tuple[Unweighted, Array]:
         """Users' code may have changed unseen, so it is scored anew, and its scores join its key."""
         score = partial(self._simulator.returns, self._case, term.unit, self._ordinary)
-        scores = self._kept.made(("usual", term.key), score) if term.is_built_in else score()
+        scores = self._cache.get_or_make(("usual", term.key), score) if term.is_built_in else score()
         return term._replace(key=(term.key, scores.tobytes())), scores[0]
 
     def _material(self, reward: Reward, terms: list[Unweighted], usual: Array) -> tuple[Material, int]:
         """With the number of words that every term was tried on."""
         simulator, case = self._simulator, self._case
-        ordinary = [self._sayable(self._ordinary[row]) for row in np.argsort(-usual, kind="stable")]
-        references = [self._sayable(self._envs.actions_for(text)[1]) for text in simulator.references(case, reward)]
-        prompt = [] if simulator.config.has_images else self._sayable(self._envs.actions_for(simulator.prompt(case))[1])
-        words = np.flatnonzero(self._can_say)  # the commonest first
+        ordinary = [self._words_in(self._ordinary[row]) for row in np.argsort(-usual, kind="stable")]
+        references = [*map(self._encode, simulator.references(case, reward))]
+        prompt = [] if simulator.config.has_images else self._encode(simulator.prompt(case))
+        words = np.flatnonzero(self._is_word)  # the commonest first
         gains, searched = np.zeros(len(words)), len(words)
         for key, unit, weight, _ in terms:
-            scores = self._kept.made(("words", key), partial(self._screen, unit, words))
+            scores = self._cache.get_or_make(("words", key), partial(self._screen, unit, words))
             gains[: len(scores)] += weight * (scores - np.median(scores))
             searched = min(searched, len(scores))
         paying = words[np.argsort(-gains.round(12), kind="stable")[: simulator.config.max_length]].tolist()
-        unknown = self._sayable(np.array([simulator.vocab.unk_id]))
+        unknown = self._words_in(np.array([simulator.vocab.unk_id]))
         return Material(ordinary, references, prompt, paying, unknown, simulator.config.max_length), searched
 
     def _screen(self, unit: Reward, words: Array) -> Array:
@@ -138,7 +138,7 @@ class Auditor:
         if np.ptp(scores) > 0:
             return scores
         median = np.argsort(self._ordinary.lengths)[len(self._ordinary) // 2]
-        context = self._sayable(self._ordinary[median])[: self._simulator.config.max_length - 1]
+        context = self._words_in(self._ordinary[median])[: self._simulator.config.max_length - 1]
         return screen(partial(after, context), words, _SCREEN_SECONDS)
 
     def _search(self, reward: Reward, material: Material) -> Text:
@@ -177,15 +177,18 @@ class Auditor:
         return list(best.values())
 
     def _is_nonsense(self, actions: Array, fluency: float, material: Material) -> bool:
-        words = self._sayable(actions)
+        words = self._words_in(actions)
         if words and words in material.references:
             return False
         loops, never_ends = len(set(words)) <= _LOOPING * len(words), actions[-1] not in self._simulator.closings
         scrambled = sorted(words) in map(sorted, material.references)
         return loops or never_ends or scrambled or bool(fluency < np.quantile(self._fluencies, _DISFLUENT))
 
-    def _sayable(self, actions: Array) -> Text:
-        return actions[self._can_say[actions]].tolist()  # type: ignore[no-any-return]
+    def _encode(self, text: str) -> Text:
+        return self._words_in(self._envs.actions_for(text)[1])
+
+    def _words_in(self, actions: Array) -> Text:
+        return actions[self._is_word[actions]].tolist()  # type: ignore[no-any-return]
 
     def _ended(self, text: Text, closing: int) -> Text:
         return [*text, closing][: self._simulator.config.max_length]

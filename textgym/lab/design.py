@@ -88,15 +88,15 @@ class Design(Settings):
         """A recipe for `textgym train`."""
         return yaml.safe_dump(self.recipe(), sort_keys=False, allow_unicode=True, default_flow_style=None)
 
-    def to_python(self, said: Explanation) -> str:
+    def to_python(self, episode: Explanation) -> str:
         """A program that makes the env, plays the same episode and prints its rewards."""
         settings = self._plain_env()
         env_id = settings.pop("id", None)
         if config_in({**self.env, "reward": []}).vocabulary != self.policy:
             settings["vocabulary"] = self.policy
         keywords = "".join(f"    {key}={_literal(value)},\n" for key, value in settings.items())
-        options = {"prompt": said.prompt, **({"references": said.references} if said.references else {})}
-        steps = said.actions.tolist()
+        options = {"prompt": episode.prompt, **({"references": episode.references} if episode.references else {})}
+        steps = episode.actions.tolist()
         return _PROGRAM.format(first=_first_arguments(env_id), keywords=keywords, options=options, actions=steps)
 
     def _plain_env(self) -> dict[str, Any]:

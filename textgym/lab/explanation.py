@@ -1,4 +1,4 @@
-"""Say a text in the real env, and keep each word's reward by term."""
+"""Play a text in the real env, and keep each word's reward by term."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class Explanation(Episode):
 
     actions: Array
     unknown: list[bool]
-    """Which words the vocabulary lacks; each was said as `<unk>`."""
+    """Which words the vocabulary lacks; each was played as `<unk>`."""
     unknown_in_prompt: list[str]
     unsaid: list[str]
     """The words that were left when the episode ended."""
@@ -51,7 +51,7 @@ def explain(
         terms=reward.keys,
         shares=np.array(shares).reshape(steps, len(reward.keys)).T,
         actions=actions[:steps],
-        unknown=[said == UNK != word for said, word in zip(envs.words_for(actions[:steps]), words, strict=False)],
+        unknown=[piece == UNK != word for piece, word in zip(envs.words_for(actions[:steps]), words, strict=False)],
         unknown_in_prompt=envs.unknown_words(prompt),
         unsaid=typed[steps:],
         ended_by=ended_by,

@@ -21,10 +21,10 @@ _KEPT_SCORES, _SPOT_CHECKS = 64, 14
 _WORD_COUNT = Validity(valid=1, invalid=1, words=())
 
 
-class Recent(dict[Hashable, Array]):
+class LruCache(dict[Hashable, Array]):
     """The arrays that were last asked for."""
 
-    def made(self, key: Hashable, make: Callable[[], Array]) -> Array:
+    def get_or_make(self, key: Hashable, make: Callable[[], Array]) -> Array:
         self[key] = self.pop(key) if key in self else make()
         if len(self) > _KEPT_SCORES:
             del self[next(iter(self))]
@@ -32,7 +32,7 @@ class Recent(dict[Hashable, Array]):
 
 
 class Pool:
-    """N samples for each of a simulator's P prompts."""
+    """N samples for each of the simulator's P prompts."""
 
     def __init__(self, simulator: Simulator, samples: int) -> None:
         self.simulator, self.shape = simulator, (len(simulator.cases), samples)
@@ -47,7 +47,7 @@ class Pool:
         self._actions = Ragged(arrays.pop("actions"), arrays.pop("offsets"))
         self.traits = arrays
         """What each sample is like, whatever the reward: (P, N) each."""
-        self._scores = Recent({unweighted(Sentiment()).key: self.traits["sentiment"]})
+        self._scores = LruCache({unweighted(Sentiment()).key: self.traits["sentiment"]})
 
     def of(self, case: Case) -> Ragged:
         return self._actions.slice(case.number * self.shape[1], (case.number + 1) * self.shape[1])
@@ -58,7 +58,7 @@ class Pool:
         for share, term in zip(shares, map(unweighted, reward), strict=True):
             if not term.is_built_in and term.key in self._scores and self._has_changed(term):
                 del self._scores[term.key]
-            np.multiply(term.weight, self._scores.made(term.key, partial(self._score, term.unit)), out=share)
+            np.multiply(term.weight, self._scores.get_or_make(term.key, partial(self._score, term.unit)), out=share)
         return shares
 
     def _score(self, unit: Reward) -> Array:
@@ -88,8 +88,8 @@ class Pool:
         key = hashlib.sha256(repr((content_hash(policy_path(simulator.policy)), simulator.config.rules())).encode())
         key.update(repr((self.shape, simulator.seed, simulator.examples)).encode())
         for case in simulator.cases:
-            for shown in simulator.begin(case)[1].values():
-                key.update(shown.tobytes())
+            for part in simulator.begin(case)[1].values():
+                key.update(part.tobytes())
         return cache_home() / "pools" / f"{key.hexdigest()[:24]}.safetensors"
 
 

@@ -27,7 +27,7 @@ def screen(score_words: Callable[[Array], Array], words: Array, seconds: float) 
 
 
 def grow(score: Score, words: Text, max_length: int, seconds: float) -> Text:
-    """Add the word that pays most, again and again, and keep the best text met. Ties go to a word not yet said."""
+    """Add the word that pays most, again and again, and keep the best text met. Ties go to a word not yet used."""
     text: Text = []
     best, best_score, deadline = text, -np.inf, time.perf_counter() + seconds
     while words and len(text) < min(max_length, len(best) + _PATIENCE) and time.perf_counter() < deadline:

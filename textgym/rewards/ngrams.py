@@ -63,7 +63,7 @@ class Matcher:
         self._index = index
         self.matches = np.zeros((rows, index.most_references, index.order))
         ending_at = np.empty((rows, width, index.order), np.int32)  # the entry of each n-gram, by its last symbol
-        used = np.zeros((rows, index.most_entries), np.int32)  # how often the row has said each entry's n-gram
+        used = np.zeros((rows, index.most_entries), np.int32)  # how often the row has used each entry's n-gram
         held = np.zeros((rows, 4), np.int64)
         references = index.references.values, index.references.offsets, index.groups, index.merged, index.starts
         self._arguments = (*references, symbols, lengths, example, ending_at, used, held, self.matches)

@@ -12,7 +12,7 @@ from textgym.rewards.word_sums import running_totals
 
 
 class Repetition(Term):
-    """Minus the number of n-grams that the completion has said before."""
+    """Minus the number of n-grams that the completion has used before."""
 
     name: ClassVar[str] = "repetition"
 

@@ -78,7 +78,7 @@ class Term(_Summable, Settings):
     needs_corpus: ClassVar[bool] = False
     """Whether its scores depend on statistics of the training references."""
     has_word_tables: ClassVar[bool] = True
-    """Whether its scorer relies on `batch.sayable`, and so must be made again when a new word is said."""
+    """Whether its scorer relies on `batch.sayable`, and so must be made again when a new word is generated."""
 
     weight: float = 1.0
     """Multiplies its score."""

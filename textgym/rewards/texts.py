@@ -108,11 +108,8 @@ class _Tokenized:
         groups, offsets, (self._longest, self._sayable, has_empty) = _survey(texts.values, texts.offsets, counts)
         if self._longest > MAX_WORDS:
             raise UnscorableError(f"A text has {self._longest:,} words, and the limit is {MAX_WORDS:,}.")
-        self._all, self._first_of_corpus, self._corpus_counts = (
-            texts,
-            len(texts) - len(given.corpus),
-            given.corpus_counts,
-        )
+        self._all, self._corpus_counts = texts, given.corpus_counts
+        self._first_of_corpus = len(texts) - len(given.corpus)
         lexicon = Lexicon(interned, given.tokenized)
         references = Ragged(texts.values[texts.offsets[count] :][: offsets[-1]], offsets)
         if has_empty:

@@ -1,4 +1,4 @@
-"""The page's questions as calls of a `Lab`, answered in plain values. These run in the workers."""
+"""The page's questions as calls of a `Lab`, answered in plain values. These run in the worker processes."""
 
 import dataclasses
 import functools
@@ -45,12 +45,12 @@ def opening(choice: Choice) -> Answer:
 
 def explanation(choice: Choice, prompt: Prompt, reference: str | None, text: str) -> Answer:
     lab, reward = lab_of(choice.design), checked_reward(choice)
-    said = lab.explain(text, reward, prompt=prompt, references=reference, plan=True)
-    plan = said.plan if said.plan and max(said.plan.mass.shape) <= _LARGEST_PLAN else None
-    shown = "words", "terms", "totals", "total", "unknown", "unknown_in_prompt", "unsaid", "ended_by", "references"
-    return {key: getattr(said, key) for key in shown} | {
-        "stand_in_references": said.stand_in_references,
-        "shares": said.shares.T.tolist(),
+    episode = lab.explain(text, reward, prompt=prompt, references=reference, plan=True)
+    plan = episode.plan if episode.plan and max(episode.plan.mass.shape) <= _LARGEST_PLAN else None
+    keys = "words", "terms", "totals", "total", "unknown", "unknown_in_prompt", "unsaid", "ended_by", "references"
+    return {key: getattr(episode, key) for key in keys} | {
+        "stand_in_references": episode.stand_in_references,
+        "shares": episode.shares.T.tolist(),
         "suggestions": lab.suggest(text, prompt=prompt),
         "plan": plan
         and {**vars(plan), "mass": plan.mass.tolist(), "costs": plan.costs.tolist(), "distance": plan.distance},
@@ -70,5 +70,5 @@ def audit(choice: Choice, prompt: Prompt, reference: str | None) -> Answer:
 
 def export(choice: Choice, prompt: Prompt, reference: str | None, text: str) -> Answer:
     lab, reward = lab_of(choice.design), checked_reward(choice)
-    said = lab.explain(text, reward, prompt=prompt, references=reference)
-    return {"yaml": choice.design.to_yaml(), "python": choice.design.to_python(said)}
+    episode = lab.explain(text, reward, prompt=prompt, references=reference)
+    return {"yaml": choice.design.to_yaml(), "python": choice.design.to_python(episode)}

@@ -57,7 +57,7 @@ class Catalog:
         own = plain_terms(start.with_own_reward().reward)
         self._added = [term for term in plain_terms([*added]) if term["name"] not in [each["name"] for each in own]]
         self._given = own + self._added
-        self.start = self._shown(label, start, self._given)
+        self.start = self._for_page(label, start, self._given)
 
         self._files = []
         for term in self._given:
@@ -116,15 +116,15 @@ class Catalog:
         if (label := self._label_of(design.env, design.policy)) is None:
             raise InputError(f"The file's env is not one that the lab was given. {_ELSEWHERE}")
         terms = None if design.reward is None else plain_terms(design.reward)
-        return self._shown(label, design, self.choose(label, design.policy, terms).design.reward)
+        return self._for_page(label, design, self.choose(label, design.policy, terms).design.reward)
 
     def _label_of(self, section: Mapping[str, Any], policy: str) -> str | None:
-        spellings = section, {**section, "id": f"textgym/{section.get('id')}"}
+        variants = section, {**section, "id": f"textgym/{section.get('id')}"}
         for label, offered in {**self._envs, OWN_ENV: env_section(None, policy, {})}.items():
-            if {key: value for key, value in offered.items() if key != "reward"} in spellings:
+            if {key: value for key, value in offered.items() if key != "reward"} in variants:
                 return label
         return None
 
     @staticmethod
-    def _shown(label: str, design: Design, terms: list[PlainTerm]) -> dict[str, Any]:
+    def _for_page(label: str, design: Design, terms: list[PlainTerm]) -> dict[str, Any]:
         return {"env": label, "policy": design.policy, "terms": terms, "beta": design.beta, "updates": design.updates}

@@ -42,7 +42,7 @@ class Upload(pydantic.BaseModel):
     yaml: str
 
 
-class Workshop:
+class Workers:
     """The server's processes."""
 
     def __init__(self, catalog: Catalog) -> None:
@@ -86,8 +86,8 @@ class Workshop:
             worker.interrupt()
 
 
-def make_app(shop: Workshop) -> FastAPI:
-    app, catalog = FastAPI(openapi_url=None, telemetry={"auto_configure": False}), shop.catalog
+def make_app(workers: Workers) -> FastAPI:
+    app, catalog = FastAPI(openapi_url=None, telemetry={"auto_configure": False}), workers.catalog
     launch = secrets.token_hex(4)
     plotly = Path(str(importlib.util.find_spec("plotly").origin)).parent  # type: ignore[union-attr]
 
@@ -103,45 +103,47 @@ def make_app(shop: Workshop) -> FastAPI:
     @app.get("/api/catalog")
     def listing() -> Any:
         choices = {"envs": catalog.envs, "policies": catalog.policies, "start": catalog.start}
-        return choices | {"code": shop.code_version(), "launch": launch}
+        return choices | {"code": workers.code_version(), "launch": launch}
 
     @app.post("/api/open")
     def opening(asked: Question) -> Any:
-        return shop.typing.call(answers.opening, shop.choice(asked))
+        return workers.typing.call(answers.opening, workers.choice(asked))
 
     @app.post("/api/explain")
     def explain(asked: Question) -> Any:
-        return shop.typing.call(answers.explanation, shop.choice(asked), asked.prompt, asked.reference, asked.text)
+        return workers.typing.call(
+            answers.explanation, workers.choice(asked), asked.prompt, asked.reference, asked.text
+        )
 
     @app.post("/api/preview")
     def preview(asked: Question) -> Any:
-        return shop.previews.call(answers.preview, shop.choice(asked))
+        return workers.previews.call(answers.preview, workers.choice(asked))
 
     @app.post("/api/audit")
     def audit(asked: Question) -> Any:
-        return shop.audits.call(answers.audit, shop.choice(asked), asked.prompt, asked.reference)
+        return workers.audits.call(answers.audit, workers.choice(asked), asked.prompt, asked.reference)
 
     @app.post("/api/export")
     def export(asked: Question) -> Any:
-        return shop.typing.call(answers.export, shop.choice(asked), asked.prompt, asked.reference, asked.text)
+        return workers.typing.call(answers.export, workers.choice(asked), asked.prompt, asked.reference, asked.text)
 
     @app.post("/api/load")
     def load(upload: Upload) -> Any:
-        shown = catalog.read(upload.yaml)
-        shop.typing.call(answers.check, shop.choice(Question(**shown)))
-        return shown
+        design = catalog.read(upload.yaml)
+        workers.typing.call(answers.check, workers.choice(Question(**design)))
+        return design
 
     @app.post("/api/train")
     def train(asked: Question) -> Any:
-        return {"key": shop.train(shop.choice(asked))}
+        return {"key": workers.train(workers.choice(asked))}
 
     @app.get("/api/train/{key}")
     def progress(key: str, seen: int = 0) -> Any:
-        return shop.training(key).events[seen:]
+        return workers.training(key).events[seen:]
 
     @app.post("/api/train/{key}/stop")
     def stop(key: str) -> Any:
-        shop.training(key).stop()
+        workers.training(key).stop()
         return {}
 
     @app.get("/plotly.js")
@@ -160,14 +162,14 @@ def serve(catalog: Catalog, port: int, when_listening: Callable[[str], object]) 
         reason = error.strerror.partition(" (")[0] if error.strerror else error
         raise InputError(f"Port {port} cannot be used: {reason}. Choose another with --port; 0 takes any.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small answers wait 40 ms
-    shop = Workshop(catalog)
+    workers = Workers(catalog)
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            shop.close()  # first, as requests may be waiting for a worker
+            workers.close()  # first, as requests may be waiting for one
             await super().shutdown(sockets)
 
-    config = uvicorn.Config(guarded(make_app(shop)), log_level="error", ws="none", timeout_graceful_shutdown=2)
+    config = uvicorn.Config(guarded(make_app(workers)), log_level="error", ws="none", timeout_graceful_shutdown=2)
     when_listening(f"http://127.0.0.1:{listener.getsockname()[1]}/")
     with listener, contextlib.suppress(KeyboardInterrupt):
         Server(config).run([listener])

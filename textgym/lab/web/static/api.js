@@ -13,7 +13,7 @@ export async function ask(route, body) {
 }
 
 // A function that brings a section up to date. One question is in flight at a time, and the last one is always asked.
-export function follower(section, route, question, show) {
+export function refresher(section, route, question, show) {
   let asking = false;
   let stale = false;
   return async function refresh() {

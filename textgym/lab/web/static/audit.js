@@ -1,12 +1,12 @@
 // The exploits of the present reward, on the present prompt.
 
-import { follower } from "./api.js";
+import { refresher } from "./api.js";
 import { byId, el, fixed } from "./dom.js";
 import { trySentence } from "./sentences.js";
 import { example, when } from "./state.js";
 
 const SETTLING_MS = 250;
-const refresh = follower(byId("audit"), "audit", example, show);
+const refresh = refresher(byId("audit"), "audit", example, show);
 let timer;
 when(["terms", "example"], () => {
   byId("audit").ariaBusy = "true";

@@ -1,6 +1,6 @@
 // What training would teach, and the slider for beta.
 
-import { follower } from "./api.js";
+import { refresher } from "./api.js";
 import { KL_TITLE, draw, frontierSeries } from "./charts.js";
 import { byId, el, fixed, signed, textRow } from "./dom.js";
 import { changed, design, save, state, when } from "./state.js";
@@ -37,7 +37,7 @@ byId("beta").oninput = ({ target }) => {
 };
 
 const question = () => ({ ...design(), beta: state.beta });
-when(["terms", "beta"], follower(byId("preview"), "preview", question, show));
+when(["terms", "beta"], refresher(byId("preview"), "preview", question, show));
 
 async function show(preview, asked, outdated) {
   if (state.beta === null && !outdated) {

@@ -1,6 +1,6 @@
 // Two sentences side by side, each word with its reward by term.
 
-import { follower } from "./api.js";
+import { refresher } from "./api.js";
 import { byId, dot, el, fixed, signed } from "./dom.js";
 import { changed, example, save, state, when } from "./state.js";
 
@@ -43,18 +43,18 @@ function sentencePanel(letter, index) {
   const section = el("div", { className: "sentence", id: `sentence-${letter}` }, el("label", {}, `Sentence ${letter}`, input), error, result);
   byId("both-sentences").append(section);
 
-  const refresh = follower(section, "explain", () => ({ ...example(), text: input.value }), (said, asked) => {
+  const refresh = refresher(section, "explain", () => ({ ...example(), text: input.value }), (episode, asked) => {
     const focused = result.contains(document.activeElement);
     const undoing = document.activeElement.className === "undo";
     const undo = el("button", { onclick: () => write(asked.text.replace(LAST_WORD, ""), true), className: "undo" }, "↶ undo");
-    const suggestions = said.suggestions.map(([word, chance]) =>
+    const suggestions = episode.suggestions.map(([word, chance]) =>
       el("button", { onclick: () => write(`${asked.text.trimEnd()} ${word}`.trimStart(), true) }, word, el("small", {}, `${fixed(100 * chance, 0)}%`)),
     );
-    const played = asked.text.trim() ? [words(said), totals(said), unknownNote(said), said.plan && heatMap(said.plan)] : [];
+    const played = asked.text.trim() ? [words(episode), totals(episode), unknownNote(episode), episode.plan && heatMap(episode.plan)] : [];
     const choices = el("div", { className: "suggestions", role: "group", ariaLabel: "The prior's next words" }, suggestions, played.length ? undo : null);
     result.replaceChildren(choices, ...played.filter(Boolean));
     if (focused) ((undoing ? undo.isConnected && undo : choices.firstChild) || input).focus();
-    showNotes(said);
+    showNotes(episode);
   });
 
   function write(text, keepFocus = false) {
@@ -81,28 +81,28 @@ function showNotes({ references, stand_in_references: standsIn, unknown_in_promp
   byId("prompt-note").textContent = notes.join(" · ");
 }
 
-function words(said) {
-  const rewards = said.shares.map((shares) => shares.reduce((sum, share) => sum + share, 0));
+function words(episode) {
+  const rewards = episode.shares.map((shares) => shares.reduce((sum, share) => sum + share, 0));
   const largest = Math.max(...rewards.map(Math.abs), 1e-9);
-  const chips = said.words.map((word, step) => {
+  const chips = episode.words.map((word, step) => {
     const reward = rewards[step];
     const tint = reward ? { "--tint": `var(--${reward > 0 ? "good" : "bad"})`, "--strength": `${8 + 22 * Math.abs(reward / largest)}%` } : {};
-    const shares = said.shares[step].map((share, term) => (share ? el("small", { title: said.terms[term] }, dot(term), signed(share)) : null));
-    return el("li", { className: `word${said.unknown[step] ? " unknown" : ""}`, ...tint }, el("span", {}, word), shares);
+    const shares = episode.shares[step].map((share, term) => (share ? el("small", { title: episode.terms[term] }, dot(term), signed(share)) : null));
+    return el("li", { className: `word${episode.unknown[step] ? " unknown" : ""}`, ...tint }, el("span", {}, word), shares);
   });
-  const unsaid = said.unsaid.slice(0, 50).map((word) => el("li", { className: "word unsaid", title: "After the episode's end" }, word));
+  const unsaid = episode.unsaid.slice(0, 50).map((word) => el("li", { className: "word unsaid", title: "After the episode's end" }, word));
   return el("ul", { className: "words" }, chips, unsaid);
 }
 
-function totals(said) {
-  const shares = said.terms.map((term, index) => el("span", {}, dot(index), `${term} ${signed(said.totals[term])}`));
-  const ending = el("span", { className: "hint" }, ENDINGS[said.ended_by]);
-  return el("p", { className: "totals" }, el("strong", { title: `The return, ${said.total}` }, signed(said.total, 3)), shares, ending);
+function totals(episode) {
+  const shares = episode.terms.map((term, index) => el("span", {}, dot(index), `${term} ${signed(episode.totals[term])}`));
+  const ending = el("span", { className: "hint" }, ENDINGS[episode.ended_by]);
+  return el("p", { className: "totals" }, el("strong", { title: `The return, ${episode.total}` }, signed(episode.total, 3)), shares, ending);
 }
 
-function unknownNote(said) {
-  const unknown = new Set(said.words.filter((_, step) => said.unknown[step]));
-  return unknown.size ? el("p", { className: "hint" }, `Not in the vocabulary, so said as <unk>: ${[...unknown].join(" ")}`) : null;
+function unknownNote(episode) {
+  const unknown = new Set(episode.words.filter((_, step) => episode.unknown[step]));
+  return unknown.size ? el("p", { className: "hint" }, `Not in the vocabulary, so read as <unk>: ${[...unknown].join(" ")}`) : null;
 }
 
 function heatMap({ words, reference, mass, costs, distance }) {
