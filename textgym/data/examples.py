@@ -40,14 +40,6 @@ class Examples:
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of_words(
-        cls, lexicon: Lexicon, prompt: Sequence[str], references: Sequence[Sequence[str]], origin: str
-    ) -> Examples:
-        """One example."""
-        prompts, *texts = (lexicon.add(words).tolist() for words in (prompt, *references))
-        return cls(lexicon, Ragged.of([prompts]), Ragged.of(texts), offsets_of([len(texts)]), origin)
-
-    @classmethod
     def join(cls, parts: Sequence[Examples]) -> Examples:
         prompts = Ragged.join([part.prompts for part in parts])
         references = Ragged.join([part.references for part in parts])

@@ -98,8 +98,6 @@ def _ended(texts: Ragged, words: list[str]) -> tuple[Array, list[str]]:
 
 def _lines(ids: Array, words: list[str], tokenized: bool) -> list[str]:
     """A stream's lines as ordinary text."""
-    write, ends = (
-        Writer(words, SCHEMES["spaces"].ordinary if tokenized else spaced).write_one,
-        np.flatnonzero(ids == words.index(EOS)),
-    )
+    write = Writer(words, SCHEMES["spaces"].ordinary if tokenized else spaced).write_one
+    ends = np.flatnonzero(ids == words.index(EOS))
     return [write(line[:-1]) for line in np.split(ids, ends + 1)[:-1]]

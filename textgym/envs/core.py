@@ -25,6 +25,7 @@ from textgym.rewards.batch import END_TOKEN, STOP_WORD
 from textgym.rewards.reward_manager import RewardManager
 from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
+from textgym.text.ragged import Ragged, offsets_of
 from textgym.text.sentences import SentenceVocabulary
 from textgym.text.vocabulary import Vocabulary
 
@@ -40,9 +41,9 @@ class CustomExample:
     written: Example
 
     def examples(self, lexicon: Lexicon) -> Examples:
-        examples = Examples.of_words(lexicon, self.prompt, self.references, "the prompt given to reset")
-        examples.written = [self.written]
-        return examples
+        prompt, *references = (lexicon.add(words).tolist() for words in (self.prompt, *self.references))
+        texts = Ragged.of([prompt]), Ragged.of(references), offsets_of([len(references)])
+        return Examples(lexicon, *texts, "the prompt given to reset", [self.written])
 
 
 @dataclass
@@ -76,6 +77,7 @@ class Core:
         self.lengths = np.zeros(rows, np.int32)  # steps, less the end token
         self.endings = np.full(rows, END_TOKEN, np.int8)
         self.moved, self.finished = np.zeros(rows, bool), np.zeros(rows, bool)  # on the last step
+        self._stepped: list[Array] = [self.prefix, self.steps, self.lengths, self.endings, self.moved, self.finished]
         self.example = np.zeros(rows, np.int64)
         self._given: dict[int, CustomExample] = {}  # the rows that play a prompt from `reset`
 
@@ -154,15 +156,14 @@ class Core:
         """How much each of (B, C) next actions would add to the weighted score. Finished rows gain 0."""
         running = self.endings == 0
         before = self.reward_manager.weighted_score(running & (self.steps > 0))
-        arrays: list[Array] = [self.prefix, self.steps, self.lengths, self.endings, self.moved, self.finished]
-        saved = [array.copy() for array in arrays]
+        saved = [array.copy() for array in self._stepped]
         gains = np.empty(candidates.shape)
         for column, actions in enumerate(np.ascontiguousarray(candidates.T)):
             try:
                 self._advance(actions)
                 gains[:, column] = self.reward_manager.weighted_score(running) - before
             finally:
-                for array, copy in zip(arrays, saved, strict=True):
+                for array, copy in zip(self._stepped, saved, strict=True):
                     array[:] = copy
                 self.codec.decode(running, self.reward_manager.known)
                 np.minimum(self.reward_manager.known, self.codec.lengths, out=self.reward_manager.known)
@@ -180,16 +181,7 @@ class Core:
         return actions[:, : self.config.max_length], np.minimum(lengths + unended, self.config.max_length)
 
     def _advance(self, actions: Array) -> int:
-        finishing = kernels.advance(
-            actions,
-            self._ending_of,
-            self.prefix,
-            self.steps,
-            self.lengths,
-            self.endings,
-            self.moved,
-            self.finished,
-        )
+        finishing = kernels.advance(actions, self._ending_of, *self._stepped)
         if finishing < 0:
             raise self.out_of_range(actions[-1 - finishing])
         self.codec.decode(self.moved, self.reward_manager.known)

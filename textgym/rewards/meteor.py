@@ -1,4 +1,4 @@
-"""METEOR (Banerjee and Lavie 2005): nltk's own, with its look-ups remembered.
+"""METEOR (Banerjee and Lavie 2005): nltk's own, with its look-ups cached.
 
 It aligns words from the end of the text, so one more word can change every match, and each prefix is scored anew.
 """
@@ -16,7 +16,7 @@ from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.metric import Metric
 from textgym.text.growing import SHARED
 
-_REMEMBERED = 1 << 18  # words
+_CACHED = 1 << 18  # words
 _MATCHES_NOTHING = " "  # no word holds a space
 
 
@@ -61,9 +61,9 @@ def _meteor(synonyms: bool) -> Callable[[list[list[str]], list[str]], float]:
             "meteor needs WordNet. Install it with: python -m nltk.downloader wordnet. "
             "Or match words and stems alone, with synonyms=False."
         ) from None
-    remembered = functools.lru_cache(_REMEMBERED)
+    cached = functools.lru_cache(_CACHED)
     return functools.partial(
         meteor_score,
-        stemmer=SimpleNamespace(stem=remembered(PorterStemmer().stem)),
-        wordnet=SimpleNamespace(synsets=remembered(synsets)),
+        stemmer=SimpleNamespace(stem=cached(PorterStemmer().stem)),
+        wordnet=SimpleNamespace(synsets=cached(synsets)),
     )

@@ -11,7 +11,7 @@ from textgym.storage.saved_policies import ASSETS, BUILT_IN, vocabulary_of
 REJECTED_FILE = ASSETS / f"{BUILT_IN}-rejected.txt"
 """The built-in vocabulary's words that Hunspell's en_US dictionary rejects."""
 
-_REMEMBERED = 1 << 17  # verdicts
+_CACHED = 1 << 17  # verdicts
 _MARKUP = re.compile(r"<unk>|<eos>|@.@")
 _ALWAYS_VALID = re.compile(
     r"""[.,;:!?'"()\[\]/%$£€&‘’“”–—…-]|\.\.\.|&(quot|apos|amp);"""  # punctuation
@@ -26,7 +26,7 @@ def is_valid(word: str, in_dictionary: Callable[[str], bool]) -> bool:
     return not _MARKUP.fullmatch(word) and any(map(str.isalpha, word)) and in_dictionary(word)
 
 
-@functools.lru_cache(_REMEMBERED)
+@functools.lru_cache(_CACHED)
 def is_english(word: str) -> bool:
     return is_valid(word, in_english)
 

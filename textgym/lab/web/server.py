@@ -111,9 +111,8 @@ def make_app(workers: Workers) -> FastAPI:
 
     @app.post("/api/explain")
     def explain(asked: Question) -> Any:
-        return workers.typing.call(
-            answers.explanation, workers.choice(asked), asked.prompt, asked.reference, asked.text
-        )
+        choice = workers.choice(asked)
+        return workers.typing.call(answers.explanation, choice, asked.prompt, asked.reference, asked.text)
 
     @app.post("/api/preview")
     def preview(asked: Question) -> Any:
