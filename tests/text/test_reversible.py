@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from textgym.agents import MaximumLikelihood, load_policy
 from textgym.data.corpus import load_corpus
 from textgym.envs.config import config_of
+from textgym.storage.saved_policies import vocabulary_from_json
 from textgym.text.joiners import bare_words, with_joiners
-from textgym.text.vocabulary import Vocabulary
 
 TRANSLATION = "textgym/Translation-v0"
 TEXTS = [
@@ -58,7 +58,7 @@ def test_saying_a_reference_writes_it_and_earns_the_full_score(text):
 @given(st.lists(any_text, min_size=1, max_size=3), st.booleans())
 def test_any_text_survives_a_built_vocabulary(texts, lowercase):
     env = env_of(texts, lowercase=lowercase, reward="chrf")
-    vocab = Vocabulary.from_json(json.loads(json.dumps(env.unwrapped.vocab.to_json())))
+    vocab = vocabulary_from_json(json.loads(json.dumps(env.unwrapped.vocab.to_json())))
     for index, text in enumerate(texts):
         cased = str.casefold if lowercase else str
         assert cased(vocab.decode(vocab.encode(text))) == cased(" ".join(text.split()))

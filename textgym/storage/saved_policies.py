@@ -2,12 +2,16 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 from textgym.errors import InputError
 from textgym.storage.files import content_hash
 from textgym.storage.hub import found_from_anywhere, hub_name, token_vocabulary
 from textgym.storage.run_files import CONFIG_FILE, PRETRAINED_FOLDER
 from textgym.storage.tensor_files import read_tensors
+from textgym.text.characters import CharacterVocabulary
+from textgym.text.sentences import SentenceVocabulary
+from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
 
 ASSETS = Path(__file__).parents[1] / "assets"
@@ -41,6 +45,18 @@ def vocabulary_of(policy: str | Path) -> Vocabulary:
     return _vocabulary(path, content_hash(path))
 
 
+def vocabulary_from_json(plain: dict[str, Any]) -> Vocabulary:
+    """The inverse of any vocabulary's `to_json`."""
+    if "tokenizer" in plain or "characters" in plain:
+        kind = TokenVocabulary if "tokenizer" in plain else CharacterVocabulary
+        vocab = kind(**{key: value for key, value in plain.items() if key != "scheme"})
+        vocab.scheme = plain.get("scheme", "moses")
+        return vocab
+    if source := plain.get("source"):
+        plain = plain | {"source": vocabulary_from_json(source)}
+    return SentenceVocabulary(**plain) if "sentences" in plain else Vocabulary(**plain)
+
+
 @functools.lru_cache(maxsize=8)
 def _vocabulary(path: Path, version: str) -> Vocabulary:
-    return Vocabulary.from_json(read_tensors(path)[1]["vocabulary"])
+    return vocabulary_from_json(read_tensors(path)[1]["vocabulary"])

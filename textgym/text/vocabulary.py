@@ -137,7 +137,8 @@ class Vocabulary:
         """Stable-Baselines3 pickles a prior into its saved models, and those of format 1 name no scheme."""
         vars(self).update(state)
         if type(self) is Vocabulary and "scheme" not in state:
-            vars(self).update(vars(Vocabulary.from_json(self.to_json() | {"scheme": "moses"})))
+            keywords: dict[str, Any] = self.to_json() | {"source": self.source, "scheme": "moses"}
+            Vocabulary.__init__(self, **keywords)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Vocabulary:
         return self
@@ -227,18 +228,3 @@ class Vocabulary:
         plain = {"words": self.words[: self.first_copy_id], "readable": self.readable, "lowercase": self.lowercase}
         source = self.source and self.source.to_json()
         return plain | {"copy_slots": self.copy_slots, "source": source, "scheme": self.scheme}
-
-    @classmethod
-    def from_json(cls, plain: dict[str, Any]) -> Vocabulary:
-        from textgym.text import characters, sentences, tokens
-
-        if "tokenizer" in plain or "characters" in plain:
-            kind: Any = tokens.TokenVocabulary if "tokenizer" in plain else characters.CharacterVocabulary
-            vocab: Vocabulary = kind(**{key: value for key, value in plain.items() if key != "scheme"})
-            vocab.scheme = plain.get("scheme", "moses")
-            return vocab
-        if "sentences" in plain:
-            return sentences.SentenceVocabulary(plain["sentences"], cls.from_json(plain["source"]))
-        source = plain.get("source")
-        keywords: dict[str, Any] = plain | {"source": source and cls.from_json(source)}
-        return cls(**keywords)
