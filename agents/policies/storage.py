@@ -12,10 +12,9 @@ from textgym.agents.policies.transformer import TransformerConfig
 from textgym.compiled import Array
 from textgym.errors import InputError
 from textgym.storage.hub import hub_name
-from textgym.storage.saved_policies import BUILT_IN, policy_path
+from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_from_json
 from textgym.storage.tensor_files import read_tensors, write_tensors
 from textgym.text.rules import CompletionRules
-from textgym.text.vocabulary import Vocabulary
 
 
 def load_policy(policy: str | Path, device: str | torch.device = "cpu") -> Policy:
@@ -32,7 +31,7 @@ def restore_policy(weights: Mapping[str, Array], description: Mapping[str, Any],
     try:
         with torch.random.fork_rng(devices=[]):
             config = policy_config(description["policy"])
-            policy = config.build(Vocabulary.from_json(description["vocabulary"]))
+            policy = config.build(vocabulary_from_json(description["vocabulary"]))
         policy.restore(as_tensors(weights))
         policy.rules = CompletionRules(**description["rules"])
     except KeyError, RuntimeError:
