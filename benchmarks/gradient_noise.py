@@ -36,7 +36,8 @@ def gradients(trainers, update):
     flat = {}
     for name, trainer in trainers.items():
         with seeded(update, trainer.policy.device):
-            loss = trainer.objectives[0].loss(trainer.task.batch(trainer.policy, update), None)
+            [objective] = trainer.objectives
+            loss = objective.loss(trainer.task.collect(trainer.policy, objective.needs, update, 0, 0), None)
         parts = torch.autograd.grad(loss, list(trainer.policy.parameters()), materialize_grads=True)
         flat[name] = torch.cat([part.flatten() for part in parts]).double()
     return flat

@@ -21,3 +21,13 @@ def say(env, text, **options):
         _, reward, _, _, info = env.step(env.unwrapped.vocab.ids[word])
         rewards.append(reward)
     return np.array(rewards), info
+
+
+def collect(trainer, *needs, update=0):
+    """A rollout with these parts."""
+    return trainer.task.collect(trainer.policy, set(needs), update, 0, trainer.kl_controller.cost)
+
+
+def loss_of(objective, rollout, head=None):
+    rollout.prepared[objective.name] = objective.prepare(rollout, head)
+    return objective.loss(rollout, head)

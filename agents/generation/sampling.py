@@ -49,10 +49,6 @@ def decode(
     return Padded(taken[: int(lengths.max())].T.contiguous(), lengths)
 
 
-def sample(distribution: Distribution, *_: object) -> Tensor:
-    return distribution.sample()
-
-
 def greedy(distribution: Distribution, *_: object) -> Tensor:
     return distribution.mode()
 

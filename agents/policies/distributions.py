@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from textgym.agents.policies.layers.linear import log_softmax_at
+from textgym.agents.policies.layers.softmax_buffer import SoftmaxBuffer
 from textgym.agents.policies.rows import Rows
 from textgym.compiled import Array, inlined_sum, kernel
 
@@ -41,8 +42,12 @@ class Distribution(Rows, ABC):
     def mode(self) -> Tensor:
         return self.logits().argmax(1)
 
+    def buffered(self, buffer: SoftmaxBuffer) -> Distribution:
+        """One whose `sample` may leave work in the buffer, for one later `log_prob` of all the draws in their order."""
+        return self
+
     def masked(self, allowed: Tensor | None) -> Distribution:
-        """Renormalised over the allowed actions, (V,) or (N, V). Select any rows first."""
+        """With no probability outside the allowed actions, (V,) or (N, V). Select any rows first."""
         return self if allowed is None else self._masked(allowed)
 
     @abstractmethod

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from textgym.agents.policies.base import Policy, PolicyConfig, State, locked_dropout
 from textgym.agents.policies.distributions import Distribution
-from textgym.agents.policies.layers.linear import FrozenLinear, WeightCache, rounded_up
+from textgym.agents.policies.layers.linear import FrozenLinear, WeightCache, lstm_precision, rounded_up
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.errors import InputError
@@ -19,7 +19,7 @@ from textgym.text.vocabulary import Vocabulary
 Hidden = tuple[Tensor, ...]
 """(h, c) for each layer, top first; (B, H) each."""
 
-_SPAN = 11  # steps read at once before finished rows are dropped
+_SPAN = 6  # steps read at once before finished rows are dropped
 
 
 class LstmConfig(PolicyConfig):
@@ -97,7 +97,8 @@ class LstmPolicy(Policy):
         advanced: Hidden = ()
         rate = self.config.dropout * dropout
         for layer, hidden, cell in zip(self.layers, state[-2::-2], state[::-2], strict=True):
-            vectors, (hidden, cell) = layer(locked_dropout(vectors, rate), (hidden[None], cell[None]))
+            with lstm_precision():
+                vectors, (hidden, cell) = layer(locked_dropout(vectors, rate), (hidden[None], cell[None]))
             advanced = (hidden[0], cell[0], *advanced)
         return locked_dropout(vectors, rate), advanced
 
@@ -110,9 +111,7 @@ class LstmPolicy(Policy):
         """Features for the first `lengths` steps of each row, flat, and each (row, step)'s place among them."""
         order = lengths.argsort(descending=True)
         starts = range(0, int(lengths.max()), _SPAN)
-        spans = [
-            ids[order[: rounded_up(int((lengths > start).sum()), bits=3)], start : start + _SPAN].T for start in starts
-        ]
+        spans = [ids[order[: rounded_up(int((lengths > start).sum()))], start : start + _SPAN].T for start in starts]
         vectors = self.words.embed(torch.cat([span.flatten() for span in spans]))
         state, outputs, places, count = self.blank(len(ids)), [], torch.zeros_like(ids), 0
         for start, span, inputs in zip(starts, spans, vectors.split([s.numel() for s in spans]), strict=True):

@@ -8,7 +8,7 @@ from torch.nn import functional
 from textgym.agents.policies.attentive import INPUT_GAIN, AttentiveConfig, AttentivePolicy, AttentiveState, normalised
 from textgym.agents.policies.base import locked_dropout
 from textgym.agents.policies.layers.attention import Attention, AttentionKind, Memory
-from textgym.agents.policies.layers.linear import Linear
+from textgym.agents.policies.layers.linear import Linear, lstm_precision
 from textgym.agents.policies.padded import Prompts
 from textgym.text.vocabulary import Vocabulary
 
@@ -55,7 +55,8 @@ class Seq2SeqPolicy(AttentivePolicy):
             """Each row's words in reverse, and its padding still last."""
             return steps.flatten(0, 1).index_select(0, mirror).view_as(steps)
 
-        ahead, behind = self.forwards(vectors)[0], self.backwards(reversed_rows(vectors))[0]
+        with lstm_precision():
+            ahead, behind = self.forwards(vectors)[0], self.backwards(reversed_rows(vectors))[0]
         ends = [steps.flatten(0, 1).index_select(0, lengths * len(rows) + rows) for steps in (ahead, behind)]
         states = locked_dropout(torch.cat([ahead, reversed_rows(behind)], 2), dropout).transpose(0, 1).contiguous()
         keys, values = self.attention.keys(states), self.values(states) + vectors.transpose(0, 1)

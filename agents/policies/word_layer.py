@@ -76,10 +76,6 @@ class WordLayer(Words):
         """Over the words, from (N, H) features."""
         return AdaptiveSoftmax(features, self, cache)
 
-    def band_logits(self, band: int, features: Tensor, cache: WeightCache | None) -> Tensor:
-        inputs = small_linear(features, self.projections[band - 1]) if band else features
-        return linear(inputs, self.tables[band], self.biases[band], cache)
-
     def in_tails(self, ids: Tensor) -> list[tuple[int, Tensor, Tensor]]:
         """For each tail that holds any of the ids: its number, those rows, and their places within it."""
         found = []

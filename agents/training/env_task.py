@@ -10,9 +10,10 @@ from textgym.agents import distributed
 from textgym.agents.evaluation.kl import log_ratios
 from textgym.agents.evaluation.played_split import PlayedSplit
 from textgym.agents.evaluation.statistics import Metrics
-from textgym.agents.generation.episodes import Episodes, check_fit, play, reset, text_envs, wrapper_masks
-from textgym.agents.generation.sampling import greedy, sample
+from textgym.agents.generation.episodes import check_fit, play, reset, text_envs, wrapper_masks
+from textgym.agents.generation.sampling import greedy
 from textgym.agents.policies.base import Policy
+from textgym.agents.policies.layers.softmax_buffer import SoftmaxBuffer
 from textgym.agents.policies.padded import Padded
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.guards import check_rewards, checked
@@ -37,6 +38,7 @@ class EnvTask(Task):
         super().__init__()
         self.envs, self.env, self.config = envs, text_envs(envs), training
         self.vocab, self.validate_every, self.settings = self.env.vocab, training.validate_every, self.env.config
+        self._buffer = SoftmaxBuffer()
 
     def collect(self, policy: Policy, needs: set[Need], update: int, progress: float, kl_cost: float) -> Rollout:
         share = distributed.share_of(self.config.batch_size)
@@ -47,7 +49,7 @@ class EnvTask(Task):
             rollout.targets = Padded.from_numpy(*self.env.reference_actions(references), policy.device)
         if needs & {"samples", "log_ratios"}:
             with_prior = "log_ratios" in needs or bool(kl_cost) or update % _UNPENALISED_KL_EVERY == 0
-            self._add_samples(rollout, checked(play(self.envs, policy, examples, sample)), kl_cost, with_prior)
+            self._add_samples(rollout, kl_cost, with_prior)
         if "greedy" in needs:
             rollout.greedy = checked(play(self.envs, policy, examples, greedy))
         if "teacher_forced" in needs:
@@ -56,8 +58,12 @@ class EnvTask(Task):
             rollout.envs = self.envs
         return rollout
 
-    def _add_samples(self, rollout: Rollout, episodes: Episodes, kl_cost: float, with_prior: bool) -> None:
-        distribution, log_probs = score(rollout.policy, episodes)
+    def _add_samples(self, rollout: Rollout, kl_cost: float, with_prior: bool) -> None:
+        self._buffer.clear()
+        episodes = play(
+            self.envs, rollout.policy, rollout.examples, lambda each, *_: each.buffered(self._buffer).sample()
+        )
+        distribution, log_probs = score(rollout.policy, checked(episodes), self._buffer)
         bonuses = -self.config.entropy * log_probs.detach()
         if with_prior:
             ratios = log_ratios(log_probs, self.prior, episodes.prompts, episodes.completions, episodes.constraint)

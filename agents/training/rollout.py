@@ -9,6 +9,7 @@ from torch import Tensor
 from textgym.agents.generation.episodes import Episodes
 from textgym.agents.policies.base import Policy
 from textgym.agents.policies.distributions import Distribution
+from textgym.agents.policies.layers.softmax_buffer import SoftmaxBuffer
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.compiled import Array
 from textgym.envs.recorder import Envs
@@ -80,11 +81,19 @@ class Rollout:
     """For an objective that plays the `examples` its own way, in `prepare`."""
 
 
-def score(policy: Policy, episodes: Episodes) -> tuple[Distribution, Tensor]:
-    """The distribution before each action, under the episodes' constraint, and the (B, T) log-probabilities."""
+def score(policy: Policy, episodes: Episodes, buffer: SoftmaxBuffer | None = None) -> tuple[Distribution, Tensor]:
+    """The distribution before each action, under the episodes' constraint, and the (B, T) log-probabilities.
+
+    `buffer` is the one that they were sampled into.
+    """
     actions = episodes.completions
-    distribution = policy.forward(episodes.prompts, actions).masked(episodes.constraint.along(actions))
-    return distribution, actions.spread(distribution.log_prob(actions.flat))
+    unmasked, allowed = policy.forward(episodes.prompts, actions), episodes.constraint.along(actions)
+    distribution = unmasked.masked(allowed)
+    if buffer is None or buffer.is_empty() or (allowed is not None and allowed.dim() == 2):
+        return distribution, actions.spread(distribution.log_prob(actions.flat))
+    as_drawn = actions.mask.nonzero()[:, 1].argsort(stable=True)
+    log_probs = unmasked.select(as_drawn).masked(allowed).buffered(buffer).log_prob(actions.flat[as_drawn])
+    return distribution, actions.spread(log_probs[as_drawn.argsort()])
 
 
 def rescored(rollout: Rollout) -> Rollout:

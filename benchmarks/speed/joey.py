@@ -32,8 +32,8 @@ class Joey:
         self.optimizer = torch.optim.Adam(self.model.parameters(), 3e-4)
 
     def batch(self, update):
-        batch, pad = self.agent.task.batch(self.agent.policy, update), SPECIALS["pad"]
-        prompts, targets = batch.shown_prompts(), batch.targets()
+        batch, pad = self.agent.task.collect(self.agent.policy, {"targets"}, update, 0, 0), SPECIALS["pad"]
+        prompts, targets = batch.prompts, batch.targets
         source, target = ((texts.ids + len(SPECIALS)).masked_fill(~texts.mask, pad) for texts in (prompts, targets))
         source = functional.pad(source, (0, 1), value=pad).scatter(1, prompts.lengths[:, None], SPECIALS["eos"])
         target = functional.pad(target, (1, 0), value=SPECIALS["bos"]).scatter(

@@ -13,7 +13,8 @@ from timing import Case, Done
 
 import textgym
 from textgym.agents import MaximumLikelihood, Trainer, load_policy
-from textgym.agents.generation.decoding import Decoding, completer
+from textgym.agents.generation.completing import complete
+from textgym.agents.generation.decoding import Decoding
 from textgym.agents.training.building import trainer_parts
 from textgym.agents.training.recipes import Recipe
 
@@ -72,9 +73,10 @@ def joey():
 
 def translating(beam):
     agent = trainer(TRANSLATION, "likelihood", by_length=True)
-    prompts = agent.task.batch(agent.policy, 0).shown_prompts()
-    decoding = Decoding(beam=beam, length_penalty=1, min_length=WORDS, max_length=WORDS)
-    return lambda: len(completer(agent.policy, decoding, None)(prompts))
+    prompts = agent.task.collect(agent.policy, set(), 0, 0, 0).prompts
+    rules = agent.policy.rules.model_copy(update={"max_length": WORDS})
+    decoding = Decoding(beam=beam, length_penalty=1, min_length=WORDS)
+    return lambda: len(complete(agent.policy, prompts, rules, decoding))
 
 
 def generating(rows, words, **decoding):

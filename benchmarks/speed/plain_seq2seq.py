@@ -48,7 +48,7 @@ class Plain:
         ids, playing = torch.full((len(references),), vocab.eos_id), torch.ones(len(references), dtype=torch.bool)
         while playing.any() and len(said) < self.model.rules.max_length:
             state = self.step(table[ids], memory, state)
-            log_probs = self.model.words.logits(state[0]).log_softmax(1)
+            log_probs = self.model.words.distribution(state[0]).logits().log_softmax(1)
             ids = choose(log_probs).masked_fill(~playing, vocab.eos_id)
             total = total + log_probs.gather(1, ids[:, None])[:, 0] * playing
             playing = playing & (ids != vocab.eos_id)
@@ -59,15 +59,15 @@ class Plain:
         )
 
     def update(self):
-        batch, words = self.task.batch(self.model, self.updates), self.model.words
-        prompts, targets = batch.shown_prompts(), batch.targets()
+        batch, words = self.task.collect(self.model, {"targets"}, self.updates, 0, 0), self.model.words
+        prompts, targets = batch.prompts, batch.targets
         table, eos = words.embed(torch.arange(len(self.model.vocab))), self.model.vocab.eos_id
         ids = targets.ids.masked_fill(~targets.mask, eos)
         (memory, state), outputs = self.encode(prompts, 0.2), []
         for before in functional.pad(ids, (1, -1), value=eos).T:
             state = self.step(functional.dropout(table[before], 0.2), memory, state)
             outputs.append(functional.dropout(state[0], 0.2))
-        logits = words.logits(torch.stack(outputs, 1)[targets.mask])
+        logits = words.distribution(torch.stack(outputs, 1)[targets.mask]).logits()
         loss = functional.cross_entropy(logits, targets.flat)
         if "transport" in self.parts:
             soft = (functional.gumbel_softmax(logits, 0.5) @ table).split(targets.lengths.tolist())

@@ -96,8 +96,7 @@ def test_before_any_update_the_policy_is_the_prior():
         for key in ("prompt", "prefix")
         for ids in observations[key][row, : observations[f"{key}_length"][row]].tolist()
     ]
-    stepper = prior.stepper()
-    expected = stepper.log_probs(stepper.begin(Padded.of([text], "cpu")))[0].exp()
+    expected = prior.distribution(prior.start(Padded.of([text], "cpu"))).log_probs()[0].exp()
     assert torch.allclose(model.policy.get_distribution(observations).distribution.probs[row], expected, atol=1e-6)
 
 

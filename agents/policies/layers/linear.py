@@ -14,12 +14,12 @@ _CACHED_ROWS = 16
 _SMALL = 64  # rows: up to here, every size is used as it is
 
 
-def rounded_up(rows: int, bits: int = 4) -> int:
-    """The next size with at most this many significant bits.
+def rounded_up(rows: int) -> int:
+    """The next size with at most 4 significant bits.
 
     oneDNN compiles a routine for each shape that it meets, which takes longer than a few rows of padding.
     """
-    step = 1 << max(0, rows.bit_length() - bits)
+    step = 1 << max(0, rows.bit_length() - 4)
     return -(-rows // step) * step
 
 
@@ -41,8 +41,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, cache: We
         return functional.linear(inputs, weight, bias)
     if not torch.is_grad_enabled() and inputs.dim() == 2:
         return _onednn_linear(inputs, weight, bias)
-    product: Tensor = _OneDnnLinear.apply(inputs.flatten(0, -2), weight, bias)
-    return torch.unflatten(product, 0, inputs.shape[:-1])
+    product: Tensor = _OneDnnLinear.apply(inputs.reshape(-1, inputs.shape[-1]), weight, bias)
+    return product.view(*inputs.shape[:-1], len(weight))
 
 
 def weight_gradient(errors: Tensor, inputs: Tensor) -> Tensor:
@@ -135,6 +135,11 @@ def has_bfloat16(device: torch.device) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
 
 
+def lstm_precision() -> torch.autocast:
+    """For nn.LSTM, which fails in bfloat16 on a CPU that lacks it."""
+    return torch.autocast("cpu", enabled=torch.is_autocast_enabled("cpu") and has_bfloat16(torch.device("cpu")))
+
+
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     rows = inputs.shape[0]
     if not (weight.is_mkldnn or weight.is_contiguous() or weight.T.is_contiguous()):
@@ -147,6 +152,42 @@ def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 def with_rows(tensor: Tensor, rows: int) -> Tensor:
     missing = rows - tensor.shape[0]
     return torch.cat([tensor, tensor.new_zeros(missing, *tensor.shape[1:])]) if missing else tensor
+
+
+def chosen_log_probs(
+    features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor, probs: Tensor | None = None
+) -> Tensor:
+    """`log_softmax(features @ weight.T + bias)` at each row's chosen column: (N, H) to (N,).
+
+    `probs` is that softmax, if it is already known; it is overwritten.
+    """
+    rows = rounded_up(len(chosen))  # the backward pass sums over them, so they are padded for it too
+    log_probs: Tensor = _ChosenLogProbs.apply(with_rows(features, rows), weight, bias, with_rows(chosen, rows), probs)
+    return log_probs[: len(chosen)]
+
+
+class _ChosenLogProbs(torch.autograd.Function):
+    """Holds one (N, V) matrix, reused in place, where plain autograd would allocate four."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor, probs: Any) -> Tensor:
+        if probs is None:
+            probs = linear(features, weight, bias)  # (N, V)
+            torch.softmax(probs, 1, out=probs)
+        # Only a probability below 1e-38 is rounded up; its gradient is still exact.
+        chosen_values = probs.gather(1, chosen[:, None])[:, 0].to(weight.dtype).clamp_min_(1e-38).log_()
+        error = probs  # d(-log p(chosen)) / d logits = p - onehot(chosen)
+        error[torch.arange(len(chosen), device=chosen.device), chosen] -= 1
+        ctx.save_for_backward(features, weight, error.to(product_type(weight)))
+        return chosen_values
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        features, weight, error = ctx.saved_tensors
+        factor = -upstream[:, None]  # applied on the narrow side of each product
+        by_column = weight_gradient(error, torch.cat([features * factor, factor], 1)).to(weight.dtype)  # (V, H + 1)
+        by_row = linear(error, weight.T.to(error.dtype)) * factor  # (N, H)
+        return by_row.to(features.dtype), by_column[:, :-1], by_column[:, -1], None, None
 
 
 def log_softmax_at(logits: Tensor, chosen: Tensor) -> Tensor:

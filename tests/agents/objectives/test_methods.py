@@ -1,11 +1,14 @@
 """The comparison methods: each one's limit, what it says, and that it learns."""
 
+from dataclasses import replace
+from unittest import mock
+
 import gymnasium as gym
 import numpy as np
 import oracles
 import pytest
 import torch
-from helpers import SENTENCES
+from helpers import SENTENCES, collect, loss_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -17,7 +20,7 @@ from textgym.agents.objectives.raml import corrupted
 from textgym.agents.objectives.selection import copied
 from textgym.agents.policies.padded import Padded
 from textgym.agents.training.building import trainer_parts
-from textgym.agents.training.recipes import Recipe
+from textgym.agents.training.recipes import Recipe, recipe_with
 
 REVERSE = {"id": "textgym/Reverse-v0", "vocab_size": 7, "max_prompt_length": 3, "max_length": 4}
 IDS = st.lists(st.integers(0, 3), max_size=9)
@@ -30,7 +33,7 @@ def trainer(objectives, policy=None, env=None, **keys):
 
 def gradient(learner, name, **settings):
     objective, weights = OBJECTIVES[name](**settings), list(learner.policy.parameters())
-    loss = objective.loss(learner.task.batch(learner.policy, 0), objective.make_head(learner.policy))
+    loss = loss_of(objective, collect(learner, *objective.needs), objective.make_head(learner.policy))
     return torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights, materialize_grads=True)])
 
 
@@ -99,14 +102,14 @@ def test_seq2seq_ot_is_the_distance_to_the_reference_and_to_the_source():
         batch_size=1,
         env={"data": [{"prompt": "a b b", "references": "c d"}], "shared_vocabulary": False},
     )
-    batch, policy = learner.task.batch(learner.policy, 0), learner.policy
+    rollout, policy = collect(learner, "teacher_forced"), learner.policy
     with torch.no_grad():
-        predicted = batch.teacher_forced.logits().softmax(1)[:2] @ policy.words.tables[0]
-        texts = policy.words.embed(batch.targets().flat[:2]), policy.source_table[batch.shown_prompts().flat]
+        predicted = rollout.teacher_forced.distribution.logits().softmax(1)[:2] @ policy.words.tables[0]
+        texts = policy.words.embed(rollout.targets.flat[:2]), policy.source_table[rollout.prompts.flat]
         reference, source = (
             oracles.earth_movers(cdist(predicted.double().numpy(), each.double().numpy(), "cosine")) for each in texts
         )
-        loss = OBJECTIVES["seq2seq_ot"](soft_copy=0.5, iterations=2000).loss(batch, None)
+        loss = OBJECTIVES["seq2seq_ot"](soft_copy=0.5, iterations=2000).loss(rollout, None)
     assert loss.item() == pytest.approx(reference + 0.5 * source, abs=1e-3)
 
 
@@ -121,17 +124,12 @@ def test_a_corruption_is_one_short_span_before_the_last_action(lengths, longest)
 
 def test_the_reward_draws_words_by_the_envs_gains():
     data = [{"prompt": "x", "references": "a b"}]
-    learner = trainer(
-        {"erpo": {}}, env={"data": data, "vocabulary": list("abxy"), "reward": "rouge1", "banned": ["y"]}, batch_size=1
-    )
-    batch, ids = learner.task.batch(learner.policy, 0), learner.policy.vocab.ids
-    batch.shown_prompts()
+    learner = trainer({"erpo": {}}, env={"data": data, "vocabulary": list("abxy"), "reward": "rouge1"}, batch_size=1)
+    rollout, ids = collect(learner, "targets", "envs"), learner.policy.vocab.ids
     learner.task.envs.step(np.array([ids["a"]]))
-    [logits] = OBJECTIVES["erpo"](sharpness=3).gain_logits(
-        batch, batch.targets(), torch.tensor([0]), 1, torch.tensor([ids["a"]])
-    )
+    [logits] = OBJECTIVES["erpo"](sharpness=3).gain_logits(rollout, torch.tensor([0]), 1, torch.tensor([ids["a"]]))
     # From 2/3, "b" gains 1/3, ending nothing, and any other word -1/6; a repeat and an early end cost 1.
-    expected = {"a": -9, "b": 0, "x": -3, "y": -np.inf, "<eos>": -8, "<unk>": -3}
+    expected = {"a": -9, "b": 0, "x": -3, "y": -3, "<eos>": -8, "<unk>": -3}
     assert dict(zip(ids, logits.tolist(), strict=True)) == pytest.approx(expected, abs=1e-4)
 
 
@@ -157,6 +155,33 @@ def test_q_learning_rests_at_the_prior_and_finds_the_reweighted_one():
     assert learned == pytest.approx(chance * np.e**2 / (chance * np.e**2 + 1 - chance), abs=0.05)
     history = trainer({"q_learning": {"variant": "q", "scale": 5}}, policy, task, lr=0.02).learn(100).history
     assert history[-1]["reward"] > 0.4 > history[0]["reward"]
+
+
+def test_q_learning_pays_the_kl_cost():
+    """The best policy is then the prior reweighted by exp(scale * reward / (1 + scale * kl))."""
+    task = {"data": [{"prompt": "a"}], "vocabulary": ["a", "b"], "max_length": 1, "tokenized": True}
+    task["reward"] = lambda completion: completion.words == ["b"]
+    rates = {"lr": 0.02, "lr_schedule": {0: 1, 1: 0}, "head_lr": 0.01}
+    learner = trainer({"q_learning": {"scale": 2}}, {"name": "lstm", "width": 8}, task, kl=0.5, **rates).learn(300)
+    chance, learned = (
+        each.log_probs(Padded.of([[0]], "cpu"), Padded.of([[1]], "cpu")).exp().item()
+        for each in (learner.task.prior, learner.policy)
+    )
+    assert learned == pytest.approx(chance * np.e / (chance * np.e + 1 - chance), abs=0.03)
+
+
+def test_a_bare_key_that_two_sections_hold_is_refused_with_both():
+    with pytest.raises(InputError, match=r"objectives\.likelihood\.weight or objectives\.transport\.weight"):
+        recipe_with("translation", {"weight": 2})
+
+    class Clipping(OBJECTIVES["likelihood"]):
+        clip: float = 1
+
+    with mock.patch.dict(OBJECTIVES, likelihood=Clipping):
+        with pytest.raises(InputError, match=r"training\.clip or objectives\.likelihood\.clip"):
+            recipe_with("translation", {"clip": 2})
+        assert recipe_with("translation", {"training.clip": 2}).clip == 2
+    assert recipe_with("translation", {"max_length": 9, "clip": 3}).env["max_length"] == 9
 
 
 def test_summed_vectors_learn_the_next_word_with_no_prior(tmp_path):
@@ -216,8 +241,8 @@ def test_a_selector_learns_and_masks_the_copying():
     assert (policy.selector(prompts) > 0).tolist() == [[False, False, False, True]]
     with torch.no_grad():
         policy.switch.bias.fill_(-20)  # it always copies
-        (stepper := policy.stepper()).copy_only(policy.selector, 0.5)
-        assert stepper.log_probs(stepper.begin(prompts))[0, prompts.ids[0, 3]].exp() == pytest.approx(1, abs=1e-4)
+        state = policy.start(replace(prompts, copyable=policy.selector(prompts) > 0))
+        assert policy.distribution(state).log_probs()[0, prompts.ids[0, 3]].exp() == pytest.approx(1, abs=1e-4)
     assert policy.generate("skip zebra take yak", beam=2, select=0.5) == ["yak"]
     with pytest.raises(InputError, match="selector=true"):
         trainer({"selection": {}}).learn(1)

@@ -1,7 +1,7 @@
 """The policies with attention, against plain torch written from their papers; and search against enumeration."""
 
 import itertools
-from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +9,9 @@ import torch
 from torch.nn import functional
 
 from textgym import InputError
-from textgym.agents.generation.decoding import Decoding, completer
+from textgym.agents.generation.completing import complete
+from textgym.agents.generation.decoding import Decoding
+from textgym.agents.objectives import Coverage, TeacherForced
 from textgym.agents.policies import CaptionerConfig, PointerConfig, Seq2SeqConfig
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.text.rules import CompletionRules
@@ -99,11 +101,12 @@ def plain_steps(policy, row, completion):
 def test_teacher_forcing_and_its_gradients_equal_the_papers_formulas(policy):
     steps = [step for row, said in enumerate(COMPLETIONS) for step in plain_steps(policy, row, said)]
     plain = torch.stack([probs for probs, _, _ in steps]).log()
-    reading = policy.read(policy.encoded(prompts(range(3))), padded(COMPLETIONS))
+    forced = policy.forward(prompts(range(3)), padded(COMPLETIONS))
+    rollout = SimpleNamespace(teacher_forced=TeacherForced(padded(COMPLETIONS), forced, None), usual_words=1)
     pairs = [
-        (reading.log_probs(), plain[range(len(plain)), padded(COMPLETIONS).flat]),
-        (reading.logits().log_softmax(1), plain),
-        (reading.repeated_attention(), torch.stack([torch.minimum(*step[1:]).sum() for step in steps])),
+        (forced.log_prob(padded(COMPLETIONS).flat), plain[range(len(plain)), padded(COMPLETIONS).flat]),
+        (forced.logits().log_softmax(1), plain),
+        (Coverage().loss(rollout, None)[None], sum(torch.minimum(*step[1:]).sum() for step in steps)[None]),
     ]
     losses = 0
     for ours, theirs in pairs:
@@ -115,24 +118,27 @@ def test_teacher_forcing_and_its_gradients_equal_the_papers_formulas(policy):
 
 @torch.no_grad()
 def test_stepping_sampling_and_argmax_follow_the_same_distribution(policy):
-    stepper, copies = policy.stepper(), 20_000
-    state = stepper.begin(prompts([1] * copies + [2]))
+    copies = 20_000
+    state = policy.start(prompts([1] * copies + [2]))
     for word, (probs, _, _) in zip(COMPLETIONS[1], plain_steps(policy, 1, COMPLETIONS[1]), strict=True):
-        torch.testing.assert_close(stepper.log_probs(state)[0].exp(), probs)
-        assert stepper.most_likely(state)[0] == probs.argmax()
-        assert np.bincount(stepper.sample(state), minlength=6) / copies == pytest.approx(probs.numpy(), abs=0.015)
-        state = stepper.advance(state, torch.full((copies + 1,), word))
+        distribution = policy.distribution(state)
+        torch.testing.assert_close(distribution.log_probs()[0].exp(), probs)
+        assert distribution.mode()[0] == probs.argmax()
+        assert np.bincount(distribution.sample(), minlength=6) / copies == pytest.approx(probs.numpy(), abs=0.015)
+        state = policy.step(state, torch.full((copies + 1,), word))
 
 
-def test_dropout_acts_only_when_asked_even_on_encoded_prompts(policy):
-    said = policy.encoded(prompts(range(3))), padded(COMPLETIONS)
-    assert torch.equal(policy.log_probs(*said), policy.log_probs(replace(said[0], encoded_by=None), said[1]))
+def test_dropout_acts_only_when_asked(policy):
+    said = prompts(range(3)), padded(COMPLETIONS)
+    assert torch.equal(policy.log_probs(*said), policy.log_probs(*said))
     assert not torch.allclose(policy.log_probs(*said), policy.log_probs(*said, dropout=True))
 
 
 def test_a_beam_of_one_is_greedy(policy):
-    greedy, searched = (completer(policy, Decoding(**how), None) for how in ({"temperature": 0}, {"beam": 1}))
-    assert greedy(prompts(range(3))).tolist() == searched(prompts(range(3))).tolist()
+    greedy, searched = (
+        complete(policy, prompts(range(3)), policy.rules, Decoding(**how)) for how in ({"temperature": 0}, {"beam": 1})
+    )
+    assert greedy.tolist() == searched.tolist()
 
 
 @pytest.mark.parametrize(
@@ -148,7 +154,7 @@ def test_a_beam_of_one_is_greedy(policy):
 )
 @torch.no_grad()
 def test_a_wide_beam_is_exhaustive(policy, settings):
-    decoding = Decoding(beam=500, max_length=4, **settings)
+    decoding = Decoding(beam=500, **settings)
 
     def allowed(ids, row):
         words, order = [word for word in ids if word], decoding.no_repeat or 9
@@ -158,11 +164,14 @@ def test_a_wide_beam_is_exhaustive(policy, settings):
         return len(words) >= decoding.min_length and len(set(ngrams)) == len(ngrams) and not barred
 
     every = [[*ids, 0][:4] for size in range(5) for ids in itertools.product(range(1, 6), repeat=size)]
-    for row, found in enumerate(completer(policy, decoding, None)(prompts(range(3))).tolist()):
+    for row, found in enumerate(complete(policy, prompts(range(3)), CompletionRules(max_length=4), decoding).tolist()):
         endings = padded([ids for ids in every if allowed(ids, row)])
-        reading = policy.read(prompts([row] * len(endings)), endings)
-        attention = endings.spread(reading.at_words("attention")).sum(1)
-        scores = endings.spread(reading.log_probs()).sum(1) / ((5 + endings.lengths) / 6) ** decoding.length_penalty
+        forced = policy.forward(prompts([row] * len(endings)), endings)
+        attention = endings.spread(forced.attention).sum(1)
+        scores = (
+            endings.spread(forced.log_prob(endings.flat)).sum(1)
+            / ((5 + endings.lengths) / 6) ** decoding.length_penalty
+        )
         scores -= decoding.coverage_penalty * (attention - 1).relu().sum(1)
         assert found == endings.tolist()[scores.argmax()]
 

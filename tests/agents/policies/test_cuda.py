@@ -2,11 +2,13 @@
 
 import warnings
 
+import numpy as np
 import pytest
 import torch
 
 from textgym.agents import Reinforce, load_policy
-from textgym.agents.generation.decoding import end_mask, unroll, unroll_on_device
+from textgym.agents.generation.episodes import play
+from textgym.agents.generation.sampling import decode, greedy
 from textgym.agents.policies.padded import Padded
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -14,12 +16,17 @@ PROMPTS = ["The film", "In 1999 , the Zyzzyva", "", "He"]
 
 
 @pytest.mark.parametrize("max_length", [1, 8, 9, 60])
-def test_unrolling_without_dropping_rows_says_the_same(max_length):
+def test_decoding_that_seldom_drops_rows_says_the_same(max_length):
     policy = load_policy("wikitext2")
-    stepper, prompts = policy.stepper(), policy.take_prompts(PROMPTS)[0]
-    is_end = end_mask(policy.vocab, policy.rules, policy.device)
-    dropping = unroll(stepper, prompts, stepper.most_likely, is_end.take, max_length)
-    assert unroll_on_device(stepper, prompts, stepper.most_likely, is_end, max_length).tolist() == dropping.tolist()
+    prompts, stops = policy.take_prompts(PROMPTS)[0], torch.tensor(policy.vocab.endings(policy.rules.stop_words))
+    arguments = (
+        policy,
+        prompts,
+        policy.constraint(prompts, policy.rules),
+        greedy,
+        lambda ids, *_: torch.isin(ids, stops),
+    )
+    assert decode(*arguments, max_length, drop_every=8).tolist() == decode(*arguments, max_length).tolist()
 
 
 @pytest.mark.gpu
@@ -39,12 +46,12 @@ def test_a_gpu_scores_and_searches_as_the_cpu_does():
 @needs_gpu
 def test_sampling_waits_for_the_gpu_only_now_and_then():
     agent = Reinforce("textgym/SentenceCompletion-v0", device="cuda", stop_words=[], banned=["<eos>"], max_length=200)
-    batch = agent.learn(1).task.batch(agent.policy, 1)
+    envs, examples = agent.learn(1).task.envs, np.arange(64)
     with warnings.catch_warnings(record=True) as waits:
         warnings.simplefilter("always")
         torch.cuda.set_sync_debug_mode("warn")
         try:
-            steps = batch.sampled.rewards.shape[1]
+            steps = play(envs, agent.policy, examples, lambda each, *_: each.sample()).rewards.shape[1]
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert 0 < len(waits) < steps / 4

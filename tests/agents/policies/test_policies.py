@@ -5,14 +5,16 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from helpers import collect
 from hypothesis import given
 from hypothesis import strategies as st
-from textgym.agents.policies.layers.word_chooser import draw
 from torch.nn import functional
 
 from textgym import InputError
 from textgym.agents import LstmConfig, LstmPolicy, Reinforce, load_policy
-from textgym.agents.generation.decoding import Decoding, reshaped
+from textgym.agents.generation.decoding import Decoding
+from textgym.agents.generation.sampling import reshaped
+from textgym.agents.policies.distributions import draw
 from textgym.agents.policies.layers.linear import chosen_log_probs
 from textgym.agents.policies.padded import Padded
 from textgym.agents.training.config import TrainingConfig
@@ -74,10 +76,10 @@ def test_the_fused_softmax_passes_a_gradient_check():
 @torch.no_grad()
 def test_stepping_equals_teacher_forcing_despite_dropout_and_padding(policy):
     completions = [[2, 7, 0], [4, 4, 8], [1, 6, 3]]
-    state, stepped = policy.stepper().begin(padded(PROMPTS)), []
+    state, stepped = policy.start(padded(PROMPTS)), []
     for ids in torch.tensor(completions).T:
-        stepped.append(policy.stepper().words.log_probs(state[0])[range(3), ids])
-        state = policy.stepper().advance(state, ids)
+        stepped.append(policy.distribution(state).log_probs()[range(3), ids])
+        state = policy.step(state, ids)
     together = policy.log_probs(padded(PROMPTS), padded(completions))
     torch.testing.assert_close(torch.stack(stepped, 1), together)
     torch.testing.assert_close(policy.log_probs(padded(PROMPTS[2:]), padded(completions[2:]))[0], together[2])
@@ -87,17 +89,18 @@ def test_stepping_equals_teacher_forcing_despite_dropout_and_padding(policy):
 @torch.no_grad()
 def test_sampling_and_argmax_follow_the_distribution(policy):
     features = 2 * torch.randn(200, 8)
-    probs = policy.stepper().words.log_probs(features).exp()
+    probs = policy.words.distribution(features).log_probs().exp()
     assert probs.sum(1) == pytest.approx(torch.ones(200), abs=1e-5)
-    assert torch.equal(policy.stepper().words.most_likely(features), probs.argmax(1))
-    drawn = policy.stepper().words.sample(features.repeat(500, 1), torch.Generator().manual_seed(0))
+    assert torch.equal(policy.words.distribution(features).mode(), probs.argmax(1))
+    drawn = policy.words.distribution(features.repeat(500, 1)).sample(torch.Generator().manual_seed(0))
     assert np.bincount(drawn, minlength=9) / len(drawn) == pytest.approx(probs.mean(0).numpy(), abs=0.005)
 
 
 @torch.no_grad()
 def test_banned_words_are_never_said_even_a_whole_band(policy):
     policy.follow(CompletionRules(banned=["a", "c", "d", "e", "g"]))
-    assert policy.stepper().words.log_probs(torch.randn(5, 8)).exp().sum(1) == pytest.approx(torch.ones(5), abs=1e-5)
+    words = policy.log_probs(padded([[]] * 9), padded([[word] for word in range(9)]))
+    assert words.exp().sum().item() == pytest.approx(1, abs=1e-5)
     assert set(" ".join(policy.generate([""] * 300, seed=0)).split()) == {"b", "f", "<unk>"}
 
 
@@ -150,14 +153,18 @@ def test_the_priors_perplexity_and_size(corpus):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.05)])
 @pytest.mark.parametrize("layers", [1, 3])
-def test_gradients_from_a_rollouts_activations_are_autograds(layers, precision, tolerance):
+def test_gradients_from_a_rollouts_kept_softmaxes_are_autograds(layers, precision, tolerance):
     agent = Reinforce(
-        "textgym/Reverse-v0", {"width": 12, "layers": layers, "cutoffs": [4, 8]}, batch_size=70, device="cpu"
+        "textgym/Reverse-v0",
+        {"width": 12, "layers": layers, "cutoffs": [4, 8]},
+        batch_size=70,
+        banned=["ant"],
+        device="cpu",
     )
-    policy, batch = agent.policy, agent.task.batch(agent.policy, 0)
     with torch.autocast("cpu", enabled=precision == "bfloat16"):
-        recalled = batch.log_probs
-    read, factors = policy.log_probs(batch.sampled.prompts, batch.sampled.completions), torch.randn(recalled.shape)
+        samples = collect(agent, "samples").samples
+    policy, recalled = agent.policy, samples.log_probs
+    read, factors = policy.log_probs(samples.prompts, samples.completions), torch.randn(recalled.shape)
     torch.testing.assert_close(recalled, read, atol=tolerance, rtol=0)
     ours, theirs = (torch.autograd.grad((each * factors).sum(), list(policy.parameters())) for each in (recalled, read))
     for own, other in zip(ours, theirs, strict=True):

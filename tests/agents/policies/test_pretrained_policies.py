@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 import tiny_models
 import torch
-from helpers import SENTENCES
+from helpers import SENTENCES, collect
 
 from textgym import InputError
 from textgym.agents import MaximumLikelihood, Reinforce, load_policy
@@ -39,8 +39,10 @@ def assert_generates_as(policy, folder):
     assert policy.generate(PROMPTS, temperature=0, max_length=8) == texts
     assert policy.generate(PROMPTS, beam=1, max_length=8) == texts
     policy.follow(policy.rules.model_copy(update={"max_length": 8}))
-    reading = policy.read(policy.take_prompts(PROMPTS)[0], Padded.of(said, "cpu"))
-    assert reading.log_probs().tolist() == pytest.approx(log_probs, abs=2e-3)
+    texts = Padded.of(said, "cpu")
+    assert policy.log_probs(policy.take_prompts(PROMPTS)[0], texts)[texts.mask].tolist() == pytest.approx(
+        log_probs, abs=2e-3
+    )
 
 
 def reopened(policy, folder):
@@ -66,12 +68,14 @@ def test_an_architecture_generates_as_in_transformers_also_when_saved(kind, tmp_
     assert policy.generate(PROMPTS, beam=3, max_length=6) == searched
 
 
-@pytest.mark.parametrize("kind", ["mamba", "gemma2", "t5"])
-def test_a_step_leaves_its_state_as_it_was(kind, tmp_path):
+@pytest.mark.parametrize("kind", ["llama", "t5"])
+def test_the_key_value_cache_grows_in_place(kind, tmp_path):
     policy = load_policy(f"hf:{tiny_models.save(tmp_path, kind)}")
-    state = (stepper := policy.stepper()).begin(policy.take_prompts(PROMPTS)[0])
-    first, second = (stepper.log_probs(stepper.advance(state, torch.tensor([7, 8, 9]))) for _ in range(2))
-    assert first.equal(second)
+    state, keys = policy.start(policy.take_prompts(PROMPTS)[0]), []
+    for _ in range(100):
+        state = policy.step(state, torch.tensor([7, 8, 9]))
+        keys.append(getattr(own := state.past.cache.own, "self_attention_cache", own).layers[0].keys)
+    assert len({each.data_ptr() for each in keys}) < 10
 
 
 def test_a_model_with_no_cache_reads_its_text_again(tmp_path):
@@ -126,7 +130,7 @@ def test_the_generation_config_holds_in_an_env_a_run_and_an_export(kind, rule, t
     agent = Reinforce(SENTENCES, f"hf:{folder}", batch_size=3, lr=0, **task).learn(1)
     assert agent.history[0]["kl"] == pytest.approx(0, abs=1e-4)
     assert agent.history[0]["entropy"] < 10  # nothing was drawn that reading rules out
-    batch = agent.task.batch(agent.policy, 0)
+    batch = collect(agent, "greedy")
     assert batch.greedy.completions.tolist() == [said[example] for example in batch.examples]
     assert batch.greedy.texts == [texts[example] for example in batch.examples]
 
@@ -202,7 +206,7 @@ def test_flan_t5_says_the_same_when_saved_and_exported(tmp_path):
 
 
 def framed(policy, prompt):
-    return policy.framed(policy.take_prompts([prompt])[0])[0]
+    return policy.framing(policy.take_prompts([prompt])[0].tolist())[0]
 
 
 @pytest.mark.parametrize("kind", ["bytes", "metaspace", "prepend"])

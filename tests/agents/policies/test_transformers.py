@@ -65,8 +65,10 @@ def test_greedy_text_and_log_probs_equal_transformers_own(policy):
             step.log_softmax(1)[0, id_].item() for step, id_ in zip(output.logits, completions[-1], strict=True)
         ]
         assert text == tokenizer.decode(completions[-1], skip_special_tokens=True)
-    reading = policy.read(policy.take_prompts(PROMPTS)[0], Padded.of(completions, "cpu"))
-    assert reading.log_probs().tolist() == pytest.approx(expected, abs=2e-3)
+    actions = Padded.of(completions, "cpu")
+    assert policy.log_probs(policy.take_prompts(PROMPTS)[0], actions)[actions.mask].tolist() == pytest.approx(
+        expected, abs=2e-3
+    )
 
 
 def test_the_gradient_equals_transformers_own(tiny):

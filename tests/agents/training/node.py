@@ -2,7 +2,6 @@
 
 import os
 import sys
-from functools import cached_property
 from pathlib import Path
 from unittest import mock
 
@@ -10,11 +9,11 @@ import numpy as np
 import torch
 
 from textgym.agents import Trainer, distributed
-from textgym.agents.generation.episodes import replay
+from textgym.agents.generation.episodes import play
+from textgym.agents.generation.sampling import greedy
 from textgym.agents.policies.padded import Padded
 from textgym.agents.training.building import trainer_parts
 from textgym.agents.training.recipes import Recipe
-from textgym.agents.training.rollout import EnvBatch
 
 BATCH = 8
 TASK = {"env": {"id": "textgym/Reverse-v0"}, "policy": {"width": 8, "cutoffs": [6]}, "batch_size": BATCH, "kl": 0.3}
@@ -28,15 +27,13 @@ OBJECTIVES = {
 }
 
 
-class Scripted(EnvBatch):
+def scripted(envs, policy, examples, choose):
     """Row i of the whole batch says the same, whichever process plays it. Only the last row says a rare word."""
-
-    @cached_property
-    def sampled(self):
-        vocab, random = self.policy.vocab, np.random.default_rng(0)
-        common = [word for word in range(6) if word != vocab.eos_id]
-        texts = [[*random.choice(common, row + 1), *[7] * (row == BATCH - 1), vocab.eos_id] for row in range(BATCH)]
-        return replay(self.task.envs, self.shown_prompts(), Padded.of(texts[distributed.share_of(BATCH)], "cpu"))
+    vocab, random = policy.vocab, np.random.default_rng(0)
+    common = [word for word in range(6) if word != vocab.eos_id]
+    texts = [[*random.choice(common, row + 1), *[7] * (row == BATCH - 1), vocab.eos_id] for row in range(BATCH)]
+    own = Padded.of(texts[distributed.share_of(BATCH)], "cpu")
+    return play(envs, policy, examples, choose if choose is greedy else lambda _, rows, step: own.ids[rows, step])
 
 
 def second_gradient(trainer):
@@ -50,7 +47,7 @@ def results():
     found = {}
     for name, objectives in OBJECTIVES.items():
         trainer = Trainer(*trainer_parts(Recipe(**TASK, objectives=objectives, target_kl=0.01)))
-        with mock.patch("textgym.agents.training.env_task.EnvBatch", Scripted):
+        with mock.patch("textgym.agents.training.env_task.play", scripted):
             found[name] = second_gradient(trainer)
         found[f"{name} metrics"] = torch.tensor([trainer.history[-1][key] for key in ("reward", "kl", "words")])
     text = {"data": str(Path(__file__).parents[3] / "LICENSE"), "window": 3, "min_count": 1}

@@ -7,15 +7,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import SENTENCES
+from helpers import SENTENCES, collect
 
 from textgym import InputError, score
 from textgym.agents import GRPO, PPO, LstmConfig, LstmPolicy, MaximumLikelihood, Reinforce, SelfCritical, load_policy
 from textgym.agents.generation.episodes import play
-from textgym.agents.objectives.ppo import clipped_loss, group_advantages
+from textgym.agents.generation.sampling import greedy
+from textgym.agents.objectives.ppo import clipped_loss
 from textgym.agents.policies.padded import Padded
-from textgym.agents.training.returns import lambda_returns, rewards_to_go
-from textgym.agents.training.rollout import EnvBatch
+from textgym.agents.training.returns import group_advantages, lambda_returns, rewards_to_go
 from textgym.text.vocabulary import Vocabulary
 
 VOCAB = Vocabulary(["a", "<eos>", "<unk>"])
@@ -45,8 +45,7 @@ def flat_gradient(value, policy):
 
 def scripted(episodes):
     """A chooser that says these actions, in the rows still playing."""
-    steps = itertools.count()
-    return lambda _: (lambda step: torch.tensor([each[step] for each in episodes if step < len(each)]))(next(steps))
+    return lambda _, rows, step: torch.tensor([episodes[row][step] for row in rows])
 
 
 @pytest.mark.parametrize(
@@ -77,12 +76,12 @@ def test_each_estimators_mean_is_the_exact_gradient(agent_class, settings):
 
     mean = torch.zeros_like(exact)
     for pair in itertools.product(range(len(EPISODES)), repeat=2):
-        batch = EnvBatch(agent.task, policy, np.zeros(2, int), np.zeros(2, int), 0)
-        batch.sampled = play(
-            agent.task.envs, policy.stepper(), batch.examples, scripted([EPISODES[each] for each in pair])
-        )
-        batch.log_probs = policy.log_probs(batch.sampled.prompts, batch.sampled.completions)
-        loss = agent.objectives[0].loss(batch, agent.heads[0])
+
+        def playing(envs, policy, examples, choose, pair=pair):
+            return play(envs, policy, examples, choose if choose is greedy else scripted([EPISODES[at] for at in pair]))
+
+        with mock.patch("textgym.agents.training.env_task.play", playing):
+            loss = agent.objectives[0].loss(collect(agent, "samples", "greedy"), agent.heads[0])
         mean += log_probs[list(pair)].sum().exp().detach() * flat_gradient(loss, policy)
     assert exact.norm() > 0.1
     torch.testing.assert_close(mean, exact, atol=1e-5, rtol=1e-4)
@@ -91,8 +90,8 @@ def test_each_estimators_mean_is_the_exact_gradient(agent_class, settings):
 def test_the_distributions_kept_from_sampling_give_the_gradient_of_scoring_afresh():
     agent = Reinforce(SENTENCES, num_envs=8, device="cpu")
     for update in range(2):
-        batch = agent.task.batch(agent.policy, update)
-        afresh = agent.policy.log_probs(batch.sampled.prompts, batch.sampled.completions)
+        batch = collect(agent, "samples", update=update).samples
+        afresh = agent.policy.log_probs(batch.prompts, batch.completions)
         torch.testing.assert_close(batch.log_probs, afresh, atol=1e-4, rtol=0)
         weights = torch.randn(afresh.shape)
         gradients = [flat_gradient((each * weights).sum(), agent.policy) for each in (batch.log_probs, afresh)]
@@ -134,7 +133,7 @@ def test_returns():
 def test_exactly_the_actions_taken_carry_loss_in_any_autoreset_mode(mode):
     policy, envs = load_policy("wikitext2"), gym.make_vec(SENTENCES, 2, reward="validity", autoreset_mode=mode)
     actions = [policy.vocab.encode("<unk> @-@ <eos>"), policy.vocab.encode(".")]
-    episodes = play(envs, policy.stepper(), np.array([0, 1]), scripted(actions))
+    episodes = play(envs, policy, np.array([0, 1]), scripted(actions))
     assert episodes.completions.tolist() == actions
     assert episodes.completions.mask.tolist() == [[True, True, True], [True, False, False]]
     assert episodes.rewards.tolist() == [[-1, -1, 0], [0, 0, 0]]
