@@ -5,9 +5,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from conftest import need
 from helpers import SENTENCES
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -160,3 +162,31 @@ def test_a_time_limit_ends_episodes_and_a_huge_reward_is_named():
     envs.reset()
     with pytest.raises(InputError, match="'lambda' paid 1e"):
         envs.step(np.full(2, 5))
+
+
+def test_the_buffers_advantages_are_sb3s_own():
+    envs = TextVecEnv(SENTENCES, 5, max_length=6, reward=["long", "validity"])
+    model = PPO(**from_prior(envs) | {"gamma": 0.9}, n_steps=16, batch_size=80, gae_lambda=0.7, seed=0).learn(80)
+    buffer, (_, callback) = model.rollout_buffer, model._setup_learn(80, reset_num_timesteps=False)
+    model.collect_rollouts(envs, callback, buffer, 16)  # it starts in the middle of episodes
+    ours, last_values = (
+        buffer.advantages.copy(),
+        model.policy.predict_values(model.policy.obs_to_tensor(model._last_obs)[0]),
+    )
+    RolloutBuffer.compute_returns_and_advantage(buffer, last_values.detach(), model._last_episode_starts)
+    assert ours == pytest.approx(buffer.advantages, abs=1e-4)
+    assert buffer.kl != 0
+
+
+@pytest.mark.parametrize("kind", ["llama", "bart"])
+def test_a_transformer_is_a_prior_too(kind, tmp_path):
+    need("transformers")
+    import tiny_models
+
+    name = f"hf:{tiny_models.save(tmp_path / 'model', kind)}"
+    envs = TextVecEnv(SENTENCES, 4, vocabulary=name, max_length=5, reward="long", data=[{"prompt": "Say yes:"}])
+    model = PPO(**from_prior(envs, name), n_steps=8, batch_size=16, n_epochs=1, seed=0).learn(32)
+    assert model.rollout_buffer.kl == pytest.approx(0, abs=1e-3)
+    model.save(tmp_path / "ppo")
+    texts = to_policy(PPO.load(tmp_path / "ppo")).generate(["Say"] * 3, seed=0)
+    assert texts == to_policy(model).generate(["Say"] * 3, seed=0)

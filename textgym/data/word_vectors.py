@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from textgym.storage.hub import pretrained, pretrained_model
 from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.storage.tensor_files import read_tensors
 from textgym.text.ragged import Ragged
+from textgym.text.tokens import TokenVocabulary
 
 VectorsOf = Callable[[Sequence[str]], Array]
 """A float32 row for each word; zeros for a word that has no vector."""
@@ -48,27 +50,36 @@ def _stored_vectors(path: Path, version: str) -> VectorsOf:
 
 
 def _policy_vectors(path: Path) -> VectorsOf:
-    """The adaptive embedding, each band projected to the full width; the head's last rows are gates, not words."""
-    weights = read_tensors(path)[0]
+    """Its tokens' vectors; or the adaptive embedding at full width, less the head's last rows, which are gates."""
+    weights, vocab = read_tensors(path)[0], vocabulary_of(path)
+    if isinstance(vocab, TokenVocabulary):
+        return _from_tokens(vocab.tokenizer, vocab.settings.get("unk_token"), weights["words._table.weight"])
+    if "words.tables.0" not in weights:
+        raise InputError(f"The policy in {path} has no word vectors.")
     tails = sum(name.startswith("words.projections.") for name in weights)
     head = weights["words.tables.0"]
     bands = [weights[f"words.tables.{tail + 1}"] @ weights[f"words.projections.{tail}"] for tail in range(tails)]
-    return _from_table(vocabulary_of(path).ids, np.concatenate([head[: len(head) - tails], *bands]))
+    return _from_table(vocab.ids, np.concatenate([head[: len(head) - tails], *bands]))
 
 
 @functools.lru_cache(maxsize=2)
 def model_vectors(name: str) -> VectorsOf:
-    """The mean of a word's tokens' input embeddings in a pretrained model, less the mean of all embeddings."""
     tokenizer = pretrained("AutoTokenizer", name)
     table = pretrained_model("AutoModel", name).get_input_embeddings().weight.numpy(force=True)
+    return _from_tokens(tokenizer.backend_tokenizer, tokenizer.unk_token, table)
+
+
+def _from_tokens(tokenizer: Any, unknown: str | None, table: Array) -> VectorsOf:
+    """The mean of a word's tokens' input embeddings, less the mean of all embeddings."""
     table = table - table.mean(0)  # or else all words would be alike
 
     def vectors_of(words: Sequence[str]) -> Array:
         vectors = np.zeros((len(words), table.shape[1]), np.float32)
-        tokens = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"] if words else ()
-        for vector, ids in zip(vectors, tokens, strict=True):
-            if ids and tokenizer.unk_token_id not in ids:
-                vector[:] = table[ids].mean(0)
+        for vector, word in zip(vectors, words, strict=True):
+            encoding = tokenizer.encode(f" {word}", add_special_tokens=False)
+            real = np.array(encoding.ids, np.int64)[np.array(encoding.attention_mask, bool)]  # it may be set to pad
+            if len(real) and (unknown is None or tokenizer.token_to_id(unknown) not in real):
+                vector[:] = table[real].mean(0)
         return vectors
 
     return vectors_of

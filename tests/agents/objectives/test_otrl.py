@@ -113,7 +113,7 @@ def test_every_policy_learns_by_otrl(task, schedule):
 @pytest.mark.parametrize("agent_class", [Reinforce, SelfCritical])
 def test_every_policy_improves_by_reinforcement(task, agent_class):
     start = MaximumLikelihood(task[0], width=32, lr=0.01, **task[1]).learn(15).policy
-    history = agent_class(task[0], start, lr=0.005, kl=0.01, **task[1]).learn(50).history
+    history = agent_class(task[0], start, lr=0.005, kl=0.01, **task[1]).learn(70).history
     assert history[0]["kl"] == pytest.approx(0, abs=1e-4)
     rewards = [metrics["reward"] for metrics in history]
     assert np.mean(rewards[-5:]) > np.mean(rewards[:5]) + 0.1

@@ -228,3 +228,30 @@ def test_trls_grpo_trainer_learns_from_a_textgym_reward(tiny, tmp_path):
 def test_bad_input_is_refused(tiny, call, message):
     with pytest.raises(InputError, match=message):
         call(tiny)
+
+
+def test_fluency_is_a_transformers_own_log_probability_of_the_text(hub):
+    name, prompt, texts = "distilbert/distilgpt2", "The film", ["was a success.", "zorbly didn't", ""]
+    (model, tokenizer), term, expected = their_model(name), {"name": "fluency", "prior": f"hf:{name}"}, []
+    for text in texts:
+        ending = "" if text.endswith(".") else tokenizer.eos_token
+        ids = tokenizer(f"{prompt} {text}".strip() + ending, return_tensors="pt").input_ids[0]
+        expected.append(model(ids[None]).logits[0].log_softmax(1)[range(len(ids) - 1), ids[1:]][1:].sum().item())
+    assert textgym.score(term, texts, prompts=[prompt] * 3) == pytest.approx(expected, abs=2e-3)
+
+    for vocabulary in ("wikitext2", f"hf:{name}"):  # words or tokens as the actions, paid at each
+        envs = gym.make_vec(SENTENCES, 2, vocabulary=vocabulary, reward=term, autoreset_mode="Disabled")
+        envs.reset(options={"prompt": prompt})
+        actions = envs.actions_for(texts[0])[1]
+        paid = sum(envs.step(np.array([action, envs.vocab.eos_id]))[1] for action in actions)
+        assert paid == pytest.approx(expected[::2], abs=2e-3)
+
+
+def test_a_transformers_run_is_a_prior_for_rewards(tiny, tmp_path):
+    Reinforce(SENTENCES, tiny, lora=2, lr=0, reward="long", batch_size=2, max_length=3).learn(1).save(tmp_path / "run")
+    for term, key in (("fluency", "prior"), ("transport", "embeddings")):
+        scores = [
+            textgym.score({"name": term, key: source}, ["a good film"], ["the good one"], prompts=["It is"])
+            for source in (tiny, str(tmp_path / "run"))
+        ]
+        assert scores[0] == pytest.approx(scores[1], abs=1e-5)

@@ -104,7 +104,7 @@ def test_a_changed_data_file_is_not_mixed_with_older_runs(cli, tmp_path):
 
 
 def test_an_objectives_temperature_leaves_the_decoding_alone():
-    study = Study(methods={"plain": {"recipe": "raml"}, "cold": {"recipe": "raml", "temperature": 0.1}})
+    study = Study(methods={"plain": {"recipe": "raml"}, "cold": {"recipe": "raml", "objectives.raml.temperature": 0.1}})
     assert len(plan(study, Path())[0]) == study.seeds
     assert study.recipe("cold", 0).decoding.beam == 5
 
