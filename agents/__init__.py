@@ -2,8 +2,7 @@
 
 from textgym.agents import objectives as objectives  # which registers them
 from textgym.agents.evaluation.played_split import evaluate_policy
-from textgym.agents.policies import LstmConfig, LstmPolicy, Policy
-from textgym.agents.policies.storage import load_policy
+from textgym.agents.policies import LstmConfig, LstmPolicy, Policy, load_policy
 from textgym.agents.training.agent import GRPO, OTRL, PPO, MaximumLikelihood, Reinforce, SelfCritical
 from textgym.agents.training.trainer import Trainer
 

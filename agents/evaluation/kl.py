@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor
 
-from textgym.agents.policies.base import Policy
-from textgym.agents.policies.constraints import Constraint
-from textgym.agents.policies.padded import Padded, Prompts
+from textgym.agents.policies import Constraint, Padded, Policy, Prompts
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ from textgym.agents.evaluation.statistics import Metrics, describe
 from textgym.agents.generation.completing import complete
 from textgym.agents.generation.decoding import Decoding
 from textgym.agents.generation.episodes import Episodes, check_fit, replayed, reset
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Policy
 from textgym.compiled import Array
 from textgym.data.corpus import load_corpus
 from textgym.envs import EnvConfig, TextVectorEnv

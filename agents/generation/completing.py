@@ -9,9 +9,8 @@ import torch
 from textgym.agents.generation.decoding import MAX_BEAM, Decoding
 from textgym.agents.generation.sampling import Choose, chooser, decode
 from textgym.agents.generation.search import beam_search
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Padded, Policy, Prompts
 from textgym.agents.policies.layers.selector import selector_of
-from textgym.agents.policies.padded import Padded, Prompts
 from textgym.text.rules import CompletionRules
 
 _STEPS_BETWEEN_WAITS = 8  # on a GPU

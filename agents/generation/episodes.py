@@ -10,9 +10,8 @@ from torch import Tensor
 
 from textgym.agents.generation.completing import decode_by_rules
 from textgym.agents.generation.sampling import Choose, decode
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Padded, Policy, Prompts
 from textgym.agents.policies.constraints import Constraint, both
-from textgym.agents.policies.padded import Padded, Prompts
 from textgym.compiled import Array
 from textgym.envs import TextVectorEnv
 from textgym.envs.recorder import Envs, Recorder, replay

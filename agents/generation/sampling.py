@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 
 from textgym.agents.generation.decoding import Decoding
-from textgym.agents.policies.base import Policy
-from textgym.agents.policies.constraints import Constraint
+from textgym.agents.policies import Constraint, Padded, Policy, Prompts
 from textgym.agents.policies.distributions import Distribution, draw
-from textgym.agents.policies.padded import Padded, Prompts
 
 Choose = Callable[[Distribution, Tensor, int], Tensor]
 """`choose(distribution, rows, step)` gives the next action of each row that is still going."""

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 
 from textgym.agents.generation.decoding import Decoding
-from textgym.agents.policies.base import Policy
-from textgym.agents.policies.constraints import Constraint
-from textgym.agents.policies.padded import Padded, Prompts
+from textgym.agents.policies import Constraint, Padded, Policy, Prompts
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
 

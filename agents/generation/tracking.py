@@ -10,12 +10,8 @@ import torch
 from torch import Tensor
 
 from textgym.agents.generation.episodes import check_fit
-from textgym.agents.policies.base import Policy, State
-from textgym.agents.policies.constraints import Constraint
-from textgym.agents.policies.distributions import Distribution
-from textgym.agents.policies.padded import Prompts
+from textgym.agents.policies import Constraint, Distribution, Policy, Prompts, State, load_policy
 from textgym.agents.policies.rows import Rows
-from textgym.agents.policies.storage import load_policy
 from textgym.compiled import Array
 from textgym.envs.view import text_env_of
 from textgym.errors import InputError

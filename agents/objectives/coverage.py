@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.training.objective import Objective
-from textgym.agents.training.rollout import Need, Rollout
+from textgym.agents.training import Need, Objective, Rollout
 from textgym.errors import InputError
 
 

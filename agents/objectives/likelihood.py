@@ -4,8 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from textgym.agents.training.objective import Objective
-from textgym.agents.training.rollout import Need, Rollout
+from textgym.agents.training import Need, Objective, Rollout
 
 
 class Likelihood(Objective):
@@ -16,3 +15,11 @@ class Likelihood(Objective):
 
     def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
         return -rollout.teacher_forced.log_probs.sum() / rollout.usual_words
+
+
+class ChosenLikelihood(Objective):
+    """The same of texts that a subclass chooses in `prepare`, which gives their `log_probs`."""
+
+    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
+        log_probs: Tensor = rollout.prepared[self.name].log_probs
+        return -log_probs.sum() / rollout.usual_words

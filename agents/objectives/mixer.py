@@ -8,10 +8,9 @@ from torch import Tensor, nn
 
 from textgym.agents.generation.episodes import Episodes, play
 from textgym.agents.objectives.value_head import ValueHead
-from textgym.agents.policies.base import Policy
-from textgym.agents.policies.distributions import Distribution
+from textgym.agents.policies import Distribution, Policy
+from textgym.agents.training import Objective
 from textgym.agents.training.guards import checked
-from textgym.agents.training.objective import Objective
 from textgym.agents.training.returns import rewards_to_go
 from textgym.agents.training.rollout import Need, Rollout, score
 from textgym.agents.training.schedules import ShareSchedule, value_at

@@ -8,10 +8,9 @@ from torch import Tensor, nn
 
 from textgym.agents.distributed import masked_mean, whitened
 from textgym.agents.objectives.value_head import ValueHead
-from textgym.agents.policies.base import Policy
-from textgym.agents.training.objective import Objective
+from textgym.agents.policies import Policy
+from textgym.agents.training import Objective, Rollout, Samples
 from textgym.agents.training.returns import group_advantages, lambda_returns
-from textgym.agents.training.rollout import Rollout, Samples
 
 
 def clipped_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, mask: Tensor, clip: float) -> Tensor:

@@ -9,9 +9,8 @@ from torch.nn import functional
 
 from textgym.agents.distributed import masked_mean
 from textgym.agents.objectives.value_head import ValueHead
-from textgym.agents.policies.base import Policy
-from textgym.agents.training.objective import Objective
-from textgym.agents.training.rollout import Need, Rollout
+from textgym.agents.policies import Policy
+from textgym.agents.training import Need, Objective, Rollout
 
 
 class QLearning(Objective):

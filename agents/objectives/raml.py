@@ -7,15 +7,15 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.generation.episodes import text_envs
+from textgym.agents.objectives.likelihood import ChosenLikelihood
+from textgym.agents.policies import Padded
 from textgym.agents.policies.distributions import draw
-from textgym.agents.policies.padded import Padded
+from textgym.agents.training import Need, Rollout, TeacherForced
 from textgym.agents.training.guards import check_rewards
-from textgym.agents.training.objective import Objective
-from textgym.agents.training.rollout import Need, Rollout, TeacherForced
 from textgym.envs.recorder import replay
 
 
-class Raml(Objective):
+class Raml(ChosenLikelihood):
     """The likelihood of the reference or a corruption of it, drawn in proportion to exp(reward / temperature).
 
     Drawing one candidate has the mean gradient of weighing them all, for the cost of reading one.
@@ -37,10 +37,6 @@ class Raml(Objective):
         drawn = draw((rewards / self.temperature).softmax(1), None)
         chosen = Padded(torch.stack(texts)[drawn, torch.arange(len(drawn))], targets.lengths)
         return TeacherForced.of(rollout.policy, rollout.prompts, chosen)
-
-    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
-        chosen: TeacherForced = rollout.prepared[self.name]
-        return -chosen.log_probs.sum() / rollout.usual_words
 
 
 def _returns(rollout: Rollout, texts: Padded) -> Tensor:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from textgym.agents.distributed import masked_mean
 from textgym.agents.objectives.value_head import ValueHead
-from textgym.agents.policies.base import Policy
-from textgym.agents.training.objective import Objective
+from textgym.agents.policies import Policy
+from textgym.agents.training import Objective, Rollout
 from textgym.agents.training.returns import (
     lambda_returns,
     leave_one_out_baseline,
@@ -17,7 +17,6 @@ from textgym.agents.training.returns import (
     policy_gradient_loss,
     rewards_to_go,
 )
-from textgym.agents.training.rollout import Rollout
 
 
 class ReinforceObjective(Objective):

@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from textgym.agents.generation.episodes import play, text_envs
 from textgym.agents.generation.sampling import Choose
+from textgym.agents.objectives.likelihood import ChosenLikelihood
 from textgym.agents.policies.distributions import Distribution, draw, only
+from textgym.agents.training import Need, Rollout, TeacherForced
 from textgym.agents.training.guards import check_rewards, checked
-from textgym.agents.training.objective import Objective
-from textgym.agents.training.rollout import Need, Rollout, TeacherForced
 from textgym.agents.training.schedules import ShareSchedule, value_at
 from textgym.errors import InputError
 
@@ -25,19 +25,13 @@ class _Guided(NamedTuple):
     log_probs: Tensor  # (B, T), each times its weight in the loss
 
 
-class RewardGuided(Objective):
-    """The likelihood of texts that a subclass writes in `prepare`."""
-
+class RewardGuided(ChosenLikelihood):
     needs: ClassVar[set[Need]] = {"targets", "envs"}
 
     sharpness: float = Field(20.0, ge=0)
     """The best word's lead in logits over words outside the reference. BLEU's own gains are too small to use."""
     penalty: float = Field(1.0, ge=0)
     """Taken from the gain of saying the last word again, and of ending before the reference does."""
-
-    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
-        guided: _Guided = rollout.prepared[self.name]
-        return -guided.log_probs.sum() / rollout.usual_words
 
     def write(self, rollout: Rollout, choose: Choose, weights: Tensor) -> _Guided:
         episodes = checked(play(rollout.envs, rollout.policy, rollout.examples, choose, in_step=True))

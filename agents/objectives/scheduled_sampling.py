@@ -7,13 +7,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from textgym.agents.generation.sampling import decode
-from textgym.agents.policies.distributions import Distribution
-from textgym.agents.training.objective import Objective
-from textgym.agents.training.rollout import Need, Rollout, TeacherForced
+from textgym.agents.objectives.likelihood import ChosenLikelihood
+from textgym.agents.policies import Distribution
+from textgym.agents.training import Need, Rollout, TeacherForced
 from textgym.agents.training.schedules import ShareSchedule, value_at
 
 
-class ScheduledSampling(Objective):
+class ScheduledSampling(ChosenLikelihood):
     """The references' likelihood, when some of the words read before each are the policy's own samples."""
 
     name: ClassVar[str] = "scheduled_sampling"
@@ -34,7 +34,3 @@ class ScheduledSampling(Objective):
 
         inputs = decode(policy, prompts, policy.constraint(prompts, policy.rules), mixed, ends, targets.ids.shape[1])
         return TeacherForced.of(policy, prompts, targets, inputs)
-
-    def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
-        mixed: TeacherForced = rollout.prepared[self.name]
-        return -mixed.log_probs.sum() / rollout.usual_words

@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textgym.agents.policies.layers.selector import selector_of
-from textgym.agents.training.objective import Objective
-from textgym.agents.training.rollout import Need, Rollout
+from textgym.agents.training import Need, Objective, Rollout
 
 
 class Selection(Objective):

@@ -5,9 +5,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from textgym.agents.training.objective import Objective
+from textgym.agents.training import Need, Objective, Rollout
 from textgym.agents.training.returns import mean_baseline, policy_gradient_loss, rewards_to_go
-from textgym.agents.training.rollout import Need, Rollout
 
 
 class SelfCriticalObjective(Objective):

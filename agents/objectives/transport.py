@@ -7,9 +7,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.padded import Padded
-from textgym.agents.training.objective import Objective
-from textgym.agents.training.rollout import Need, Rollout
+from textgym.agents.policies import Padded
+from textgym.agents.training import Need, Objective, Rollout
 
 _SPARE_NOISE = 1 << 16
 

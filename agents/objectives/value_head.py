@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from textgym.agents.generation.episodes import Episodes
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Policy
 
 
 class ValueHead(nn.Module):

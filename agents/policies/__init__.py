@@ -9,6 +9,7 @@ from textgym.agents.policies.lstm import LstmConfig, LstmPolicy
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.pointer import PointerConfig
 from textgym.agents.policies.seq2seq import Seq2SeqConfig
+from textgym.agents.policies.storage import load_policy
 from textgym.agents.policies.summed import SummedConfig
 from textgym.agents.policies.transformer import TransformerConfig
 from textgym.agents.policies.word_layer import WordLayer
@@ -32,4 +33,5 @@ __all__ = [
     "SummedConfig",
     "TransformerConfig",
     "WordLayer",
+    "load_policy",
 ]

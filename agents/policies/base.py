@@ -134,7 +134,7 @@ class Policy(nn.Module, ABC):
 
     def biases_and_others(self) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
         """The weights that learn: the softmax's biases, which may have a rate of their own, and the rest."""
-        biases = list(self.words.biases)
+        biases = list(self.words.biases) if isinstance(self.words, WordLayer) else []
         return biases, [p for p in self.parameters() if p.requires_grad and all(p is not bias for bias in biases)]
 
     def restore(self, weights: Mapping[str, Tensor]) -> None:

@@ -51,7 +51,7 @@ class ExtractorPolicy(Policy):
     def __init__(self, config: ExtractorConfig, vocab: SentenceVocabulary) -> None:
         super().__init__(config, vocab)
         width = config.width
-        self.rules, self.words = self.rules.model_copy(update={"stop_words": ()}), _Picks(width)
+        self.rules, self.words = self.rules.model_copy(update={"stop_words": ()}), Words(width)
         self.table = nn.Embedding(len(vocab.for_prompts) + 1, width)
         self.filters = nn.ModuleList(nn.Conv1d(width, width // 2, window, padding=window // 2) for window in _WINDOWS)
         self.document = nn.LSTM(len(_WINDOWS) * (width // 2), width, batch_first=True, bidirectional=True)
@@ -106,14 +106,3 @@ class ExtractorPolicy(Policy):
         pooled = pooled.scatter_reduce(1, owners[:, :, None].expand_as(found), found, "amax")[:, :slots]
         counts = (owners + 1).masked_fill(owners == slots, 0).amax(1)
         return functional.dropout(pooled, self.config.dropout, dropout), counts
-
-
-class _Picks(Words):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.width, self.biases = width, nn.ParameterList()
-
-    def embed(self, ids: Tensor) -> Tensor:
-        raise InputError("This objective needs word vectors, and an extractor's actions are sentences.")
-
-    embed_mixtures = embed  # type: ignore[assignment]

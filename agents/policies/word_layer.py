@@ -1,6 +1,5 @@
 """Word vectors and the softmax over them: one set of weights for input and output."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated
@@ -12,25 +11,26 @@ from torch import Tensor, nn
 from textgym.agents.policies.distributions import Distribution
 from textgym.agents.policies.layers.adaptive_softmax import AdaptiveSoftmax
 from textgym.agents.policies.layers.linear import WeightCache, linear, small_linear
+from textgym.errors import InputError
 
 IMPOSSIBLE = -1e4  # as a logit, its probability is exactly 0, yet no sum of logits becomes NaN
 Cutoffs = Annotated[tuple[PositiveInt, ...], AfterValidator(lambda cutoffs: tuple(sorted(set(cutoffs))))]
 
 
-class Words(nn.Module, ABC):
-    """What objectives and the trainer ask of a policy's word vectors."""
+class Words(nn.Module):
+    """What objectives and the trainer ask of a policy's word vectors. This base has none."""
 
-    width: int
-    """Of the features that predict a word."""
-    biases: nn.ParameterList
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
 
-    @abstractmethod
     def embed(self, ids: Tensor) -> Tensor:
         """(N,) to (N, H)."""
+        raise InputError("This objective needs word vectors, and this policy's actions have none.")
 
-    @abstractmethod
     def embed_mixtures(self, shares: Tensor) -> Tensor:
         """The mean vector under each row's distribution: (N, V) to (N, H)."""
+        return shares @ self.embed(torch.arange(shares.shape[1], device=shares.device))
 
 
 class WordLayer(Words):
@@ -42,10 +42,9 @@ class WordLayer(Words):
     """
 
     def __init__(self, vocab_size: int, width: int, cutoffs: Sequence[int]) -> None:
-        super().__init__()
+        super().__init__(width)
         edges = [0, *(cutoff for cutoff in cutoffs if cutoff < vocab_size), vocab_size]
-        self.width, self.head_size = width, edges[1]
-        self.tails = list(pairwise(edges[1:]))
+        self.head_size, self.tails = edges[1], list(pairwise(edges[1:]))
         sizes = [self.head_size + len(self.tails), *(stop - start for start, stop in self.tails)]
         widths = [max(1, width >> band) for band in range(len(sizes))]
         self.tables = nn.ParameterList(0.06 * torch.randn(shape) for shape in zip(sizes, widths, strict=True))

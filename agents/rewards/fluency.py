@@ -10,9 +10,8 @@ import torch
 from pydantic import AfterValidator
 
 from textgym.agents.generation.tracking import Tracker
-from textgym.agents.policies import Padded, Policy, Prompts
+from textgym.agents.policies import Padded, Policy, Prompts, load_policy
 from textgym.agents.policies.constraints import Bans
-from textgym.agents.policies.storage import load_policy
 from textgym.compiled import Array
 from textgym.errors import InputError
 from textgym.rewards.batch import END_TOKEN, Batch, Scorer

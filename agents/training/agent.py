@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Policy
 from textgym.agents.training.building import trainer_parts
 from textgym.agents.training.recipes import Recipe, with_overrides
 from textgym.agents.training.schedules import Schedule

@@ -8,9 +8,8 @@ import torch
 
 from textgym.agents import distributed
 from textgym.agents.generation.episodes import text_envs
-from textgym.agents.policies import Policy
+from textgym.agents.policies import Policy, load_policy
 from textgym.agents.policies.base import names_pretrained, policy_config
-from textgym.agents.policies.storage import load_policy
 from textgym.agents.policies.vision import extract_features
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.env_task import EnvTask

@@ -12,9 +12,8 @@ from textgym.agents.evaluation.played_split import PlayedSplit
 from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.generation.episodes import check_fit, play, reset, text_envs, wrapper_masks
 from textgym.agents.generation.sampling import greedy
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Padded, Policy
 from textgym.agents.policies.layers.softmax_buffer import SoftmaxBuffer
-from textgym.agents.policies.padded import Padded
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.guards import check_rewards, checked
 from textgym.agents.training.objective import Objective

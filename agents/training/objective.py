@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Policy
 from textgym.agents.training.rollout import Need, Rollout
 from textgym.agents.training.schedules import Schedule
 from textgym.settings import Settings, register_class

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from textgym.agents import distributed
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Policy
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.guards import bound_gradients
 from textgym.agents.training.schedules import value_at

@@ -7,10 +7,8 @@ from typing import Any, Literal
 from torch import Tensor
 
 from textgym.agents.generation.episodes import Episodes
-from textgym.agents.policies.base import Policy
-from textgym.agents.policies.distributions import Distribution
+from textgym.agents.policies import Distribution, Padded, Policy, Prompts
 from textgym.agents.policies.layers.softmax_buffer import SoftmaxBuffer
-from textgym.agents.policies.padded import Padded, Prompts
 from textgym.compiled import Array
 from textgym.envs.recorder import Envs
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from textgym.agents.evaluation.statistics import Metrics
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Policy
 from textgym.agents.policies.storage import (
     as_arrays,
     as_tensors,

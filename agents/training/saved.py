@@ -7,7 +7,7 @@ from typing import Any
 
 from textgym.agents.evaluation.played_split import evaluate_policy
 from textgym.agents.evaluation.statistics import Metrics
-from textgym.agents.policies.storage import load_policy
+from textgym.agents.policies import load_policy
 from textgym.agents.policies.vision import extract_features
 from textgym.agents.training.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
 from textgym.agents.training.run_folder import RunFolder

@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 
 from textgym.agents.evaluation.statistics import Metrics
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Policy
 from textgym.agents.training.objective import Objective
 from textgym.agents.training.rollout import Need, Rollout
 from textgym.data.streams import TextConfig

@@ -11,9 +11,8 @@ from torch import Tensor
 
 from textgym.agents import distributed
 from textgym.agents.evaluation.statistics import Metrics
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Padded, Policy
 from textgym.agents.policies.lstm import Hidden, LstmPolicy
-from textgym.agents.policies.padded import Padded
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.objective import Objective
 from textgym.agents.training.rollout import Need, Rollout, TeacherForced

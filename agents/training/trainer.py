@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from textgym.agents import distributed
 from textgym.agents.evaluation.statistics import Metrics
-from textgym.agents.policies.base import Policy
+from textgym.agents.policies import Policy
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.kl_controller import KLController
 from textgym.agents.training.metrics import statistics

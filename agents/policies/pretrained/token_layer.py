@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from textgym.agents.policies.word_layer import IMPOSSIBLE, Words
@@ -15,11 +15,11 @@ class TokenLayer(Words):
     banned: Tensor
 
     def __init__(self, model: Any, vocab: TokenVocabulary) -> None:
-        super().__init__()
-        self._table, (logits, self.width) = model.get_input_embeddings(), model.get_output_embeddings().weight.shape
+        logits, width = model.get_output_embeddings().weight.shape
+        super().__init__(width)
         if logits < len(vocab):
             raise InputError(f"The model has {logits:,} logits, too few for its tokenizer's {len(vocab):,} tokens.")
-        self.biases = nn.ParameterList()
+        self._table = model.get_input_embeddings()
         self.register_buffer("banned", torch.zeros(len(vocab), dtype=torch.bool))
         self.banned[list(vocab.suppressed_ids)] = True
 
@@ -30,7 +30,3 @@ class TokenLayer(Words):
 
     def embed(self, ids: Tensor) -> Tensor:
         return functional.embedding(ids, self._table.weight)
-
-    def embed_mixtures(self, shares: Tensor) -> Tensor:
-        vectors: Tensor = shares @ self._table.weight[: len(self.banned)]
-        return vectors

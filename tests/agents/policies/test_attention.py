@@ -11,7 +11,8 @@ from torch.nn import functional
 from textgym import InputError
 from textgym.agents.generation.completing import complete
 from textgym.agents.generation.decoding import Decoding
-from textgym.agents.objectives import Coverage, TeacherForced
+from textgym.agents.objectives import TeacherForced
+from textgym.agents.objectives.coverage import Coverage
 from textgym.agents.policies import CaptionerConfig, PointerConfig, Seq2SeqConfig
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.text.rules import CompletionRules

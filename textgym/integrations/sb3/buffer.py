@@ -9,8 +9,7 @@ from stable_baselines3.common.buffers import DictRolloutBuffer
 from stable_baselines3.common.type_aliases import DictRolloutBufferSamples
 
 from textgym.agents.evaluation.kl import log_ratios
-from textgym.agents.policies import Policy
-from textgym.agents.policies.storage import load_policy
+from textgym.agents.policies import Policy, load_policy
 from textgym.agents.training.returns import lambda_returns
 from textgym.compiled import Array
 from textgym.integrations.sb3.steps import grouped

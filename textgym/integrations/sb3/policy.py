@@ -13,8 +13,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from textgym.agents.generation.tracking import Tracker
-from textgym.agents.policies import Distribution, Policy
-from textgym.agents.policies.storage import load_policy
+from textgym.agents.policies import Distribution, Policy, load_policy
 from textgym.errors import InputError
 from textgym.integrations.sb3.steps import grouped, last_steps
 from textgym.storage.saved_policies import BUILT_IN
