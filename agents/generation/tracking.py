@@ -1,7 +1,7 @@
 """Keep a policy's state in step with texts that someone else extends."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from textgym.agents.generation.episodes import check_fit
 from textgym.agents.policies import Constraint, Distribution, Policy, Prompts, State, load_policy
+from textgym.agents.policies.layers.linear import WeightCache
 from textgym.agents.policies.rows import Rows
 from textgym.compiled import Array
 from textgym.envs.view import text_env_of
@@ -71,9 +72,10 @@ class Tracker:
             kept = goes_on(before, now)
             read[kept] = before["prefix_length"][kept, 0]
             if len(rows := np.flatnonzero(~kept)):
-                prefixes = self._assigned(prefixes, rows, self._start({key: now[key][rows] for key in now}))
+                started = self._start({key: now[key][rows] for key in now}, prefixes.state.cache)
+                prefixes = self._assigned(prefixes, rows, started)
         else:
-            prefixes = self._start(now)
+            prefixes = self._start(now, None)
         while len(rows := np.flatnonzero(read < wanted)):
             going = prefixes if len(rows) == len(read) else prefixes.select(self._tensor(rows))
             prefixes = self._assigned(prefixes, rows, self._step(going, self._tensor(now["prefix"][rows, read[rows]])))
@@ -81,8 +83,8 @@ class Tracker:
         self._seen = now, prefixes
         return prefixes
 
-    def _start(self, observations: Observations) -> _Prefixes:
-        policy, prompts = self._policy, Prompts.observed(observations, self._policy.device)
+    def _start(self, observations: Observations, cache: WeightCache | None) -> _Prefixes:
+        policy, prompts = self._policy, replace(Prompts.observed(observations, self._policy.device), cache=cache)
         return _Prefixes(policy.start(prompts), policy.constraint(prompts, self._rules), 0.0 * prompts.lengths.double())
 
     def _step(self, prefixes: _Prefixes, actions: Tensor) -> _Prefixes:

@@ -92,7 +92,7 @@ class AttentivePolicy(Policy):
     def _encoded(self, prompts: Prompts, dropout: float) -> AttentiveState:
         memory, hidden = self.encode(prompts, dropout)
         blank, unseen = torch.zeros_like(hidden), hidden.new_zeros(memory.ids.shape)
-        return AttentiveState(blank, hidden, blank, unseen, unseen, memory, cache=WeightCache())
+        return AttentiveState(blank, hidden, blank, unseen, unseen, memory, cache=prompts.cache or WeightCache())
 
 
 def normalised(features: Tensor) -> Tensor:

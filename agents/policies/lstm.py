@@ -11,7 +11,7 @@ from torch.nn import functional
 from textgym.agents.policies.base import Policy, PolicyConfig, State, locked_dropout
 from textgym.agents.policies.distributions import Distribution
 from textgym.agents.policies.layers.linear import FrozenLinear, WeightCache, lstm_precision, rounded_up
-from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.word_layer import Cutoffs, WordLayer
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
@@ -60,10 +60,10 @@ class LstmPolicy(Policy):
         self.words = WordLayer(len(vocab), config.width, config.cutoffs)
         self.layers = nn.ModuleList(nn.LSTM(config.width, config.width) for _ in range(config.layers))
 
-    def start(self, prompts: Padded) -> LstmState:
-        prompts, hidden = self.framed(prompts), self.blank(len(prompts))
-        state, shortest = LstmState(hidden[0], hidden, cache=WeightCache()), int(prompts.lengths.min())
-        for place, (ids, is_word) in enumerate(zip(prompts.ids.T, prompts.mask.T, strict=True)):
+    def start(self, prompts: Prompts) -> LstmState:
+        framed, hidden = self.framed(prompts), self.blank(len(prompts))
+        state, shortest = LstmState(hidden[0], hidden, cache=prompts.cache or WeightCache()), int(framed.lengths.min())
+        for place, (ids, is_word) in enumerate(zip(framed.ids.T, framed.mask.T, strict=True)):
             if place < shortest:
                 state = self.step(state, ids)
             else:

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from textgym.agents.policies.layers.linear import WeightCache
 from textgym.agents.policies.rows import Rows
 from textgym.compiled import Array
 from textgym.text.ragged import Ragged, offsets_of
@@ -65,6 +66,7 @@ class Prompts(Padded):
 
     features: Tensor | None = None  # (B, regions, width)
     copyable: Tensor | None = None  # (B, S), where a content selector has chosen
+    cache: WeightCache | None = None  # of an earlier state with the same weights, for the new one to share
 
     @classmethod
     def observed(cls, observation: Mapping[str, Array], device: torch.device) -> Prompts:

@@ -122,7 +122,7 @@ class TransformerPolicy(Policy):
 
     @torch.no_grad()
     def start(self, prompts: Prompts) -> State:
-        return TransformerState(*self.network.start(self._framed(prompts)), cache=WeightCache())
+        return TransformerState(*self.network.start(self._framed(prompts)), cache=prompts.cache or WeightCache())
 
     @torch.no_grad()
     def step(self, state: TransformerState, actions: Tensor) -> State:

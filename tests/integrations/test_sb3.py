@@ -15,7 +15,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from textgym import InputError
 from textgym.agents import load_policy
-from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.padded import Prompts
 from textgym.integrations import VectorTopK
 from textgym.integrations.sb3 import TextVecEnv, WordFeatures, from_prior, save_run, to_policy
 
@@ -98,7 +98,7 @@ def test_before_any_update_the_policy_is_the_prior():
         for key in ("prompt", "prefix")
         for ids in observations[key][row, : observations[f"{key}_length"][row]].tolist()
     ]
-    expected = prior.distribution(prior.start(Padded.of([text], "cpu"))).log_probs()[0].exp()
+    expected = prior.distribution(prior.start(Prompts.of([text], "cpu"))).log_probs()[0].exp()
     assert torch.allclose(model.policy.get_distribution(observations).distribution.probs[row], expected, atol=1e-6)
 
 

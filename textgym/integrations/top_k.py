@@ -43,7 +43,8 @@ class _Shortlist:
     def parts(self, observation: Observation) -> Observation:
         prior = self._prior.distribution(observation)
         prior = prior.masked(torch.tensor(self._masks(), device=prior.features.device)) if self._masks else prior
-        log_probs, words = prior.log_probs().nan_to_num(-torch.inf, neginf=-torch.inf).topk(self._k)
+        log_probs, words = prior.log_probs().topk(self._k)
+        log_probs = log_probs.nan_to_num(-torch.inf, neginf=-torch.inf)  # after an ending, all may be masked
         self.allowed = log_probs.isfinite().numpy(force=True)
         self._words = torch.where(log_probs.isfinite(), words, words[:, :1]).int().numpy(force=True)
         return {

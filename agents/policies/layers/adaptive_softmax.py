@@ -30,9 +30,13 @@ class AdaptiveSoftmax(Distribution):
     buffer: SoftmaxBuffer | None = None
 
     def logits(self) -> Tensor:
-        tails = [self._logits_in(tail + 1) for tail in range(len(self.layer.tails))]
-        words, *gates = self._logits_in(0).split([self.layer.head_size, *[1] * len(tails)], 1)
-        return torch.cat([words, *(tail.log_softmax(1) + gate for tail, gate in zip(tails, gates, strict=True))], 1)
+        """They are normalised."""
+        tails = [self._logits_in(tail + 1).log_softmax(1) for tail in range(len(self.layer.tails))]
+        words, *gates = self._logits_in(0).log_softmax(1).split([self.layer.head_size, *[1] * len(tails)], 1)
+        return torch.cat([words, *(tail + gate for tail, gate in zip(tails, gates, strict=True))], 1)
+
+    def log_probs(self) -> Tensor:
+        return self.logits().float()
 
     def log_prob(self, actions: Tensor) -> Tensor:
         in_head, in_tails = actions.clone(), self.layer.in_tails(actions)

@@ -170,7 +170,9 @@ class _ChosenLogProbs(torch.autograd.Function):
     """Holds one (N, V) matrix, reused in place, where plain autograd would allocate four."""
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor, probs: Any) -> Tensor:
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor, probs: Tensor | None
+    ) -> Tensor:
         if probs is None:
             probs = linear(features, weight, bias)  # (N, V)
             torch.softmax(probs, 1, out=probs)

@@ -16,7 +16,7 @@ from textgym.agents.generation.decoding import Decoding
 from textgym.agents.generation.sampling import reshaped
 from textgym.agents.policies.distributions import draw
 from textgym.agents.policies.layers.linear import chosen_log_probs
-from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.text_task import TextTask
 from textgym.data.streams import TextConfig
@@ -76,7 +76,7 @@ def test_the_fused_softmax_passes_a_gradient_check():
 @torch.no_grad()
 def test_stepping_equals_teacher_forcing_despite_dropout_and_padding(policy):
     completions = [[2, 7, 0], [4, 4, 8], [1, 6, 3]]
-    state, stepped = policy.start(padded(PROMPTS)), []
+    state, stepped = policy.start(Prompts.of(PROMPTS, "cpu")), []
     for ids in torch.tensor(completions).T:
         stepped.append(policy.distribution(state).log_probs()[range(3), ids])
         state = policy.step(state, ids)
