@@ -21,6 +21,11 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return _compiled(function)
 
 
+def in_place_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """For a step. It may not allocate, so it counts no references, and a call with many arrays is cheap."""
+    return _compiled(function, _nrt=False)
+
+
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel's helper. It may not allocate, so it counts no references and passing it arrays costs nothing."""
     return _compiled(function, forceinline=True, _nrt=False)

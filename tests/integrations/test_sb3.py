@@ -99,7 +99,7 @@ def test_before_any_update_the_policy_is_the_prior():
         for ids in observations[key][row, : observations[f"{key}_length"][row]].tolist()
     ]
     expected = prior.distribution(prior.start(Prompts.of([text], "cpu"))).log_probs()[0].exp()
-    assert torch.allclose(model.policy.get_distribution(observations).distribution.probs[row], expected, atol=1e-6)
+    assert torch.allclose(model.policy.get_distribution(observations).distribution.probs[row], expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """The dynamics of an episode, over a batch of rows."""
 
-from textgym.compiled import Array, kernel
+from textgym.compiled import Array, in_place_kernel, kernel
 from textgym.rewards.batch import END_TOKEN, MAX_LENGTH, RUNNING
 
 
-@kernel
+@in_place_kernel
 def advance(
     actions: Array,
     ending_of: Array,
@@ -48,7 +48,7 @@ def cut_off(limit: int, steps: Array, endings: Array, finished: Array) -> int:
     return count
 
 
-@kernel
+@in_place_kernel
 def draw_examples(rows: Array, order: Array, stride: int, cursors: Array, example: Array) -> None:
     """Give each masked row the next example of its pass."""
     for row in range(len(rows)):
@@ -57,7 +57,7 @@ def draw_examples(rows: Array, order: Array, stride: int, cursors: Array, exampl
             cursors[row] = (cursors[row] + stride) % len(order)
 
 
-@kernel
+@in_place_kernel
 def clear(
     rows: Array,
     pad_id: int,

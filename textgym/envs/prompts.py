@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from textgym.compiled import Array, kernel
+from textgym.compiled import Array, in_place_kernel
 from textgym.data.corpus import Corpus
 from textgym.data.examples import Examples
 from textgym.data.features import FeatureCache
@@ -131,7 +131,7 @@ class ImagePrompts(Prompts):
         return np.zeros(len(words), bool)
 
 
-@kernel
+@in_place_kernel
 def _fill_prompts(
     rows: Array,
     example: Array,

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, get_args
 import numpy as np
 from pydantic import Field
 
-from textgym.compiled import Array, inlined, kernel
+from textgym.compiled import Array, in_place_kernel, inlined, kernel
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.metric import Metric
 from textgym.rewards.ngrams import word_matcher
@@ -43,7 +43,7 @@ class Bleu(Metric):
         return score
 
 
-@kernel
+@in_place_kernel
 def _bleu(
     matches: Array,
     lengths: Array,

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from textgym.compiled import Array, kernel
+from textgym.compiled import Array, in_place_kernel
 from textgym.errors import InputError
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.term import Pay, Term
@@ -66,7 +66,7 @@ class Length(Term):
         return partial(_length, batch.lengths, self.min, self.max)
 
 
-@kernel
+@in_place_kernel
 def _short(
     words: Array,
     lengths: Array,
@@ -85,7 +85,7 @@ def _short(
             scores[row] = decay**last if last >= 0 and is_stop[words[row, last]] else 0.0
 
 
-@kernel
+@in_place_kernel
 def _length(lengths: Array, fewest: int, most: int, due: Array, known: Array, scores: Array) -> None:
     for row in range(len(due)):
         if due[row]:

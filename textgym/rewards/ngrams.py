@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textgym.compiled import Array, inlined, kernel, signed
+from textgym.compiled import Array, in_place_kernel, inlined, signed
 from textgym.rewards.batch import Batch
 from textgym.text.growing import SHARED
 from textgym.text.ragged import Ragged, largest_gap
@@ -84,7 +84,7 @@ def word_matcher(batch: Batch, order: int, merged: bool = False) -> Matcher:
     return Matcher(index, batch.words, batch.lengths, batch)
 
 
-@kernel
+@in_place_kernel
 def _update(
     arena: Array,
     reference_ids: Array,

@@ -4,7 +4,7 @@ from typing import get_args
 
 import numpy as np
 
-from textgym.compiled import Array, kernel
+from textgym.compiled import Array, in_place_kernel
 from textgym.errors import InputError
 from textgym.rewards.batch import Batch, Completion, Scorer
 from textgym.rewards.term import Pay, Reward
@@ -80,7 +80,7 @@ def not_finite(reward: Reward, batch: Batch, values: Array) -> InputError:
     )
 
 
-@kernel
+@in_place_kernel
 def _pay(
     terms: Array,
     scores: Array,

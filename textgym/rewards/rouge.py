@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from textgym.compiled import Array, inlined, kernel, unsigned
+from textgym.compiled import Array, in_place_kernel, inlined, kernel, unsigned
 from textgym.rewards.batch import Batch, Scorer
 from textgym.rewards.metric import Metric
 from textgym.rewards.ngrams import word_matcher
@@ -65,7 +65,7 @@ def f_score(precision: float, recall: float, beta: float) -> float:
     return (1 + beta**2) * precision * recall / weighted if weighted > 0 else 0.0
 
 
-@kernel
+@in_place_kernel
 def _rouge_n(
     matches: Array, lengths: Array, example: Array, groups: Array, offsets: Array, due: Array, scores: Array
 ) -> None:

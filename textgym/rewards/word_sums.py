@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from textgym.compiled import Array, kernel
+from textgym.compiled import Array, in_place_kernel
 from textgym.rewards.batch import Batch, Scorer
 
 
@@ -19,7 +19,7 @@ def running_totals(batch: Batch) -> Array:
     return np.zeros((batch.words.shape[0], batch.words.shape[1] + 1))
 
 
-@kernel
+@in_place_kernel
 def _sum_words(
     words: Array, lengths: Array, values: Array, totals: Array, due: Array, known: Array, scores: Array
 ) -> None:

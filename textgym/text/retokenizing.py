@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from textgym.compiled import Array, inlined, kernel, signed, unsigned
+from textgym.compiled import Array, in_place_kernel, inlined, kernel, signed, unsigned
 from textgym.text.growing import SHARED, Growing
 from textgym.text.interning import intern
 from textgym.text.lexicon import Lexicon
@@ -197,7 +197,7 @@ def _insert(pairs: Array, entries: Array) -> None:
         pairs[slot, 0], pairs[slot, 1] = entries[entry, 0], entries[entry, 1]
 
 
-@kernel
+@in_place_kernel
 def _retokenize(
     word_table: Array,
     units: Array,
