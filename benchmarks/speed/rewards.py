@@ -17,7 +17,8 @@ from scipy.optimize import linear_sum_assignment
 from timing import Case
 
 import textgym
-from textgym.rewards import TERMS, report
+from textgym.data.word_vectors import reference_vectors, stored_vectors, vectors_file
+from textgym.rewards import TERMS, Transport, report
 
 LENGTHS = 10, 100, 1000
 SLOW = {"meteor": 50, "transport": 20, "sentiment": 20, "chrf": 4, "cider": 4}  # so these get this much less work
@@ -141,6 +142,35 @@ def transport_solved(data, form, solver):
     return lambda: len([ot.emd2(*problem) for problem in problems])
 
 
+def transport_from_vectors(data, solver):
+    """The same work as textgym's step: the new word's row of worths in float64, and then the optimum."""
+    envs, chance, term, pairs = sentence_envs(data, "matching", 1), random.Random(0), Transport(), []
+    vectors_of = stored_vectors(vectors_file(data)) if data == "wikitext2" else reference_vectors(envs.examples)
+    for seed in range(80):
+        envs.reset(seed=seed)
+        for word in garbled_reference(envs, 0, chance):
+            envs.step([word])
+        plan = envs.transport_plan(0)
+        tables = (vectors_of(words).astype(float) for words in (plan.words, plan.reference))
+        pairs.append([table / (np.linalg.norm(table, axis=1, keepdims=True) + 1e-9) for table in tables])
+
+    def solve(costs):
+        return linear_sum_assignment(costs) if solver == "scipy" else ot.emd2(*peers.matching_problem(costs))
+
+    def episode(said, wanted):
+        n, m = len(said), len(wanted)
+        nearness = np.exp(-term.decay / m * abs(np.arange(n)[:, None] - np.arange(m)))
+        costs, similar = np.empty((n, m)), np.zeros((n + 1, m + 1))
+        similar[0, 0] = 1
+        for at, vector in enumerate(said):
+            similar[at + 1, 1:] = row = np.maximum(wanted @ vector, 0) ** term.power
+            costs[at] = 1 - row * (1 - term.context + term.context * similar[at, :-1]) * nearness[at]
+            solve(costs[: at + 1])
+        return n
+
+    return lambda: sum(episode(*pair) for pair in pairs)
+
+
 def warm_up():
     """Load the kernels and the corpus once, before any process is forked."""
     for name in peers.NAMES:
@@ -172,6 +202,9 @@ def cases():
         ours, theirs = partial(transport_steps, data, form), partial(transport_solved, data, form, solver)
         work = f"`transport`, `{form}`, dense, {data}'s sentences, by {solver}"
         yield Case(work, "step", ours, f"{solver}, costs given", theirs)
+        if form == "matching":
+            theirs = partial(transport_from_vectors, data, solver)
+            yield Case(f"{work} and NumPy", "step", ours, f"{solver} and NumPy", theirs)
     for name in ("bleu", "cider"):
         large, small = (partial(whole, partial(from_text, name, 20, 2, count=count)) for count in (100_000, 10_000))
         yield Case(f"`{name}` of 100,000 texts by `score`", "", large, A_TENTH, small)

@@ -19,7 +19,7 @@ import numpy as np
 
 from textgym.compiled import Array, inlined, kernel, signed, unsigned
 from textgym.rewards.batch import Batch, Scorer
-from textgym.rewards.embedded import Vectors, cosine
+from textgym.rewards.embedded import Vectors, cosines
 
 # A reference's state has a row of each for the two newest lengths, so that one word can be taken back.
 _SIMILARITY, _PRICE, _PROFIT, _OWNER, _FIELDS = range(5)  # the owner is the place of the matched word, or -1
@@ -124,11 +124,12 @@ def _weigh(
 ) -> None:
     """Work out the word's row of worths, and carry the state on."""
     size, before = len(reference), 0.0 if at else 1.0
+    cosines(vectors, scales, word, reference, worths[at, start:])
     step = math.exp(-decay / size)
     nearness, back = step**at, 1 / step
     for place in range(size):
         j = unsigned(start + place)
-        similarity = base = max(cosine(vectors, scales, word, reference[unsigned(place)]), 0.0)
+        similarity = base = max(worths[unsigned(at), j], 0.0)
         for _ in range(power - 1):
             similarity *= base
         worths[unsigned(at), j] = similarity * (1 - context + context * before) * (1.0 if place == at else nearness)

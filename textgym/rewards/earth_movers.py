@@ -7,7 +7,7 @@ import numpy as np
 from textgym.compiled import Array, inlined, kernel
 from textgym.rewards import simplex
 from textgym.rewards.batch import Batch, Scorer
-from textgym.rewards.embedded import Vectors, cosine
+from textgym.rewards.embedded import Vectors, cosines
 from textgym.rewards.simplex import COPIES, FIELDS, FLOW, NOISE_BITS, PARENT, SCRATCH, UNIT, WORD
 
 _READ, _TARGETS, _NODES = range(3)  # a tree's size: the words that it has read, and its two counts
@@ -20,7 +20,7 @@ def scorer(batch: Batch, references: int, reference_words: int, vectors: Vectors
     costs, sizes = np.empty((rows, reference_words * width), np.int64), np.zeros((rows, references, 3), np.int64)
     work = np.empty((SCRATCH, reference_words + width + 1), np.int64)
     texts = batch.words, batch.lengths, batch.examples.references.values, *batch.reference_arrays
-    return partial(_transport, *texts, *vectors, trees, costs, sizes, work)
+    return partial(_transport, *texts, *vectors, trees, costs, sizes, work, np.empty(reference_words))
 
 
 def plan(vectors: Vectors, words: Array, reference: Array) -> tuple[Array, Array]:
@@ -28,7 +28,7 @@ def plan(vectors: Vectors, words: Array, reference: Array) -> tuple[Array, Array
     room = len(words) + len(reference) + 1
     tree, work = np.empty((room, FIELDS), np.int64), np.empty((SCRATCH, room), np.int64)
     costs, size = np.empty(len(words) * len(reference), np.int64), np.zeros(3, np.int64)
-    _distance(*vectors, words, reference, tree, costs, size, work)
+    _distance(*vectors, words, reference, tree, costs, size, work, np.empty(len(reference)))
     targets, nodes = size[_TARGETS], size[_NODES]
     flow = np.zeros((nodes, nodes))
     flow[np.arange(nodes), tree[:nodes, PARENT]] = work[FLOW, :nodes] / (len(words) * len(reference))
@@ -54,7 +54,15 @@ def _count_word(tree: Array, first: int, stop: int, word: int) -> bool:
 
 @inlined
 def _distance(
-    vectors: Array, scales: Array, words: Array, reference: Array, tree: Array, costs: Array, size: Array, work: Array
+    vectors: Array,
+    scales: Array,
+    words: Array,
+    reference: Array,
+    tree: Array,
+    costs: Array,
+    size: Array,
+    work: Array,
+    similar: Array,
 ) -> float:
     """Add the words that the tree has not read, and solve."""
     if size[_READ] == 0:
@@ -66,9 +74,9 @@ def _distance(
     for word in words[size[_READ] :]:
         node = size[_NODES]
         if _count_word(tree, targets, node, word):
+            cosines(vectors, scales, word, tree[:targets, WORD], similar)
             for target in range(targets):
-                cost = 1 - cosine(vectors, scales, word, tree[target, WORD])
-                costs[(node - targets) * targets + target] = simplex.integer_cost(cost, node, target)
+                costs[(node - targets) * targets + target] = simplex.integer_cost(1 - similar[target], node, target)
             simplex.attach(tree, costs, targets, node)
             size[_NODES] += 1
     size[_READ] = len(words)
@@ -89,6 +97,7 @@ def _transport(
     costs: Array,
     sizes: Array,
     work: Array,
+    similar: Array,
     due: Array,
     known: Array,
     scores: Array,
@@ -104,8 +113,6 @@ def _transport(
             if size[_READ] != known[row]:
                 size[_READ] = 0  # a tree cannot give a word back
             said, reference = words[row, : lengths[row]], ids[offsets[first + index] : offsets[first + index + 1]]
-            tree = trees[row, start + index * width :]
-            nearest = min(
-                nearest, _distance(vectors, scales, said, reference, tree, costs[row, start * width :], size, work)
-            )
+            tree, own_costs = trees[row, start + index * width :], costs[row, start * width :]
+            nearest = min(nearest, _distance(vectors, scales, said, reference, tree, own_costs, size, work, similar))
         scores[row] = 1 - nearest if lengths[row] else 0.0

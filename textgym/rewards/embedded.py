@@ -91,3 +91,24 @@ def cosine(vectors: Array, scales: Array, word: int, other: int) -> float:
     for axis in range(unsigned(vectors.shape[1])):
         total += np.float64(vectors[first, axis]) * np.float64(vectors[second, axis])
     return float(total * scales[first] * scales[second])
+
+
+@inlined_sum
+def cosines(vectors: Array, scales: Array, word: int, others: Array, found: Array) -> None:
+    """`cosine` with each of the others. Four at a time share the word's loads, and wait for memory together."""
+    own, last = unsigned(word), len(others) - 1
+    for start in range(0, len(others), 4):
+        a, b = unsigned(others[unsigned(start)]), unsigned(others[unsigned(min(start + 1, last))])
+        c, d = unsigned(others[unsigned(min(start + 2, last))]), unsigned(others[unsigned(min(start + 3, last))])
+        with_a = with_b = with_c = with_d = 0.0
+        for axis in range(unsigned(vectors.shape[1])):
+            value = np.float64(vectors[own, axis])
+            with_a += value * vectors[a, axis]
+            with_b += value * vectors[b, axis]
+            with_c += value * vectors[c, axis]
+            with_d += value * vectors[d, axis]
+        found[unsigned(start)], found[unsigned(min(start + 1, last))] = with_a, with_b
+        found[unsigned(min(start + 2, last))], found[unsigned(min(start + 3, last))] = with_c, with_d
+    for place in range(unsigned(len(others))):
+        other = others[place]
+        found[place] = 1.0 if other == word else found[place] * scales[own] * scales[unsigned(other)]
