@@ -8,13 +8,15 @@ import numpy as np
 import oracles
 import pytest
 import torch
+import yaml
 from helpers import SENTENCES, say, word_env
 from hypothesis import given
 from hypothesis import strategies as st
 
 from textgym import InputError, score
 from textgym.agents import load_policy
-from textgym.rewards import Transport
+from textgym.data.run_config import read_run_config
+from textgym.rewards import NextWord, Transport
 
 WORDS = [f"w{number}" for number in range(40)]
 VECTORS = dict(zip(WORDS, np.random.default_rng(0).normal(size=(len(WORDS), 5)).round(4), strict=True))
@@ -116,8 +118,23 @@ def test_next_word_sums_cosines_in_place(glove):
 
     env = word_env({"name": "next_word", "embeddings": glove}, WORDS)
     rewards, _ = say(env, "w1 w2 w3", prompt="", references=["w1 w5"])
-    assert rewards == close([1, cosine("w2", "w5"), 0])
+    assert rewards == close([1, cosine("w2", "w5"), -0.5])
     assert say(env, "w1 w2 w3", prompt="", references=["w1 w5", "w1 w2 w3"])[0].sum() == close(3)
+
+
+def test_next_word_pays_less_for_rambling_unless_overrun_is_0(glove):
+    said, references = ["w1 w2", "w1 w2 w1 w2"], ["w1 w2"] * 2
+    assert score(NextWord(embeddings=glove), said, references) == close([2, 1])
+    assert score(NextWord(embeddings=glove, overrun=0), said, references) == close([2, 2])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_from_before_overrun_keeps_its_reward(version, tmp_path):
+    now = NextWord().to_config()
+    before = {key: value for key, value in now.items() if key != "overrun"}
+    stored = {"format": version, "env": {"reward": [before, now]}}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(stored))
+    assert [term["overrun"] for term in read_run_config(tmp_path).keys["env"]["reward"]] == [0, 0.5]
 
 
 def test_word2vec_text_compressed_and_lower_case_files(tmp_path):

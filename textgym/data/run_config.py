@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from textgym.data.files import write_atomically
-from textgym.data.migrations import upgraded
+from textgym.data.migrations import completed, upgraded
 from textgym.data.run_files import CHECKPOINT_FILE, CONFIG_FILE, METRICS_FILE, PRETRAINED_FOLDER
 from textgym.data.saved_policies import POLICY_FILE
 from textgym.data.tensor_files import FORMAT, check_format
@@ -85,7 +85,7 @@ def _opened(value: Any, path: Path, edited_code: bool = True) -> RunConfig:
         raise InputError(f"{path} is a run's config, but has neither `env` nor `text`. Restore it from a copy.")
     if not isinstance(fingerprints, dict) or not all(isinstance(files, dict) for files in fingerprints.values()):
         raise InputError(f"{path}: its fingerprints are damaged. Restore it from a copy.")
-    keys = guarded(upgraded(keys) if version == 1 else keys, fingerprints if edited_code else {}, path)
+    keys = guarded(upgraded(keys) if version == 1 else completed(keys), fingerprints if edited_code else {}, path)
     own_start = path.parent / PRETRAINED_FOLDER / POLICY_FILE
     if own_start.is_file() and isinstance(start := keys.get("policy"), str) and Path(start).name == POLICY_FILE:
         keys["policy"] = str(own_start.resolve())  # the folder may have moved

@@ -4,6 +4,7 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from textgym.compiled import Array, kernel
 from textgym.rewards.batch import Batch, Scorer
@@ -12,16 +13,21 @@ from textgym.rewards.term import Pay
 
 
 class NextWord(EmbeddedTerm):
-    """The sum of each word's cosine with the reference's word in the same place, for the best reference."""
+    """The sum of each word's cosine with the reference's word in the same place, less a cost for extra words.
+
+    It is that of the best reference.
+    """
 
     name: ClassVar[str] = "next_word"
 
     pay: Pay = "dense"
+    overrun: float = Field(0.5, ge=0, le=100)
+    """What each word past the reference's end costs. With the paper's 0, nothing teaches a policy to stop."""
 
     def scorer(self, batch: Batch) -> Scorer:
         totals = np.empty((len(batch.lengths), batch.examples.most_reference_words()))  # up to each reference word
         references = batch.examples.references.values, *batch.reference_arrays
-        return partial(_next_word, batch.words, batch.lengths, *references, *self.vectors(batch), totals)
+        return partial(_next_word, batch.words, batch.lengths, *references, *self.vectors(batch), self.overrun, totals)
 
 
 @kernel
@@ -34,6 +40,7 @@ def _next_word(
     offsets: Array,
     vectors: Array,
     scales: Array,
+    overrun: float,
     totals: Array,
     due: Array,
     known: Array,
@@ -48,5 +55,6 @@ def _next_word(
                 for at in range(known[row], compared):
                     before = totals[row, place + at - 1] if at else 0.0
                     totals[row, place + at] = before + cosine(vectors, scales, words[row, at], ids[start + at])
-                best = max(best, totals[row, place + compared - 1] if compared else 0.0)
+                earned = totals[row, place + compared - 1] if compared else 0.0
+                best = max(best, earned - overrun * (lengths[row] - compared))
             scores[row] = best
