@@ -96,6 +96,16 @@ def test_typing_shows_each_words_reward_and_markup_stays_text(open_tab):
     assert page.locator("main script, main img, .plan b").count() == 0
 
 
+def test_the_heat_map_shades_a_pair_by_what_it_earns(open_tab):
+    page = open_tab()
+    page.fill("#reference", "was released in Japan")
+    page.fill("#text-A", "was released in Europe")
+    cells = page.locator("#sentence-A .plan tbody td")
+    expect(cells).to_have_count(16)
+    shades = cells.evaluate_all("(all) => all.map((cell) => parseFloat(cell.style.getPropertyValue('--strength')))")
+    assert shades[0] == 100 > shades[15] > shades[1] == 0
+
+
 def test_the_keyboard_plays_words_and_moves_the_preview_and_the_audit(open_tab):
     page = open_tab()
     page.fill("#prompt", "It is in the United")

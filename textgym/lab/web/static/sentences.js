@@ -106,10 +106,10 @@ function unknownNote(said) {
 }
 
 function heatMap({ words, reference, mass, costs, distance }) {
-  const largest = Math.max(...mass.flat());
+  const largest = Math.max(...mass.flat()) || 1; // nothing may be matched
   const cell = (row, column) =>
     el("td", {
-      "--strength": `${(100 * mass[row][column]) / largest}%`,
+      "--strength": `${(100 * mass[row][column] * Math.max(1 - costs[row][column], 0)) / largest}%`,
       title: `${words[row]} → ${reference[column]}: mass ${fixed(mass[row][column], 3)}, cost ${fixed(costs[row][column])}`,
     });
   const head = el("thead", {}, el("tr", {}, el("th"), reference.map((word) => el("th", { scope: "col" }, el("span", {}, word)))));
