@@ -1,5 +1,6 @@
 """The transport reward's default form."""
 
+import json
 import random
 
 import gymnasium as gym
@@ -12,7 +13,6 @@ from hypothesis import strategies as st
 
 from textgym import InputError, score
 from textgym.agents import Reinforce
-from textgym.lab import Lab
 from textgym.rewards import Transport
 
 WORDS = [f"w{number}" for number in range(40)]
@@ -97,10 +97,12 @@ def test_a_near_synonym_earns_part_of_a_words_pay():
     assert 1 > near > far + 0.01
 
 
-def test_all_that_the_audit_finds_earns_less_than_the_reference():
-    audit = Lab(samples=50).audit("transport", prompt="The film", references=REFERENCE)
-    assert audit.exploits
-    assert max(exploit.reward for exploit in audit.exploits) < 0.9
+@pytest.mark.parametrize("options", [(), ("--prompt", "The film", "--reference", REFERENCE)], ids=["stand-in", "given"])
+def test_all_that_the_audit_finds_earns_less_than_the_reference(cli, options):
+    audit = json.loads(cli("audit", "transport", *options, "--json").stdout)
+    assert len(audit["exploits"]) >= 3
+    [full] = score("transport", audit["references"], audit["references"], tokenized=True)
+    assert max(exploit["reward"] for exploit in audit["exploits"]) < 0.9 < full
 
 
 def test_a_word_without_a_vector_matches_only_itself(term):
