@@ -42,9 +42,11 @@ def from_text(name, words, references, is_ours=True, count=None):
     return counted(len(groups), peers.peer(name, groups), hypotheses, groups)
 
 
-def dense(name, words, references):
+def dense(name, words, references, looping=False):
     rows = min(256, how_many(name, words * max(1, words // 100), references, 300_000))
     hypotheses, groups = texts.examples(rows, words, references)
+    if looping:  # the worst for a matching, as each word displaces all before it
+        hypotheses = [" ".join(["the"] * words)] * rows
     data = [{"prompt": "", "references": group} for group in groups]
     settings = {"data": data, "tokenized": True, "max_length": words, "stop_words": [], "autoreset_mode": "Disabled"}
     envs = gym.make_vec("textgym/SentenceCompletion-v0", rows, reward={"name": name, "pay": "dense"}, **settings)
@@ -205,6 +207,9 @@ def cases():
         if form == "matching":
             theirs = partial(transport_from_vectors, data, solver)
             yield Case(f"{work} and NumPy", "step", ours, f"{solver} and NumPy", theirs)
+    for words, (text, looping) in product((100, 1000), {"text": False, "one word repeated": True}.items()):
+        large, small = (partial(dense, "transport", count, 1, looping) for count in (words, words // 10))
+        yield Case(f"`transport`, a dense step in {words:,} words of {text}", "", large, A_TENTH, small)
     for name in ("bleu", "cider"):
         large, small = (partial(whole, partial(from_text, name, 20, 2, count=count)) for count in (100_000, 10_000))
         yield Case(f"`{name}` of 100,000 texts by `score`", "", large, A_TENTH, small)
