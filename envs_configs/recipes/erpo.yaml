@@ -1,4 +1,4 @@
 description: After pretraining, ERPO's interpolation.
-base: translation
+base: translation-otrl
 objectives:
   erpo:

@@ -1,4 +1,4 @@
 description: After pretraining, more likelihood training, as a baseline for other methods.
-base: translation
+base: translation-otrl
 objectives:
   likelihood:

@@ -1,4 +1,4 @@
 description: After pretraining, MIXER.
-base: translation
+base: translation-otrl
 objectives:
   mixer:

@@ -1,5 +1,5 @@
 description: After pretraining, OTRL with the paper's annealed weights.
-base: translation
+base: translation-otrl
 objectives:
   likelihood: {weight: {0: 0.9, 1: 0.7}}
   transport: {weight: 0.1}

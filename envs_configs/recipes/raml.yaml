@@ -1,4 +1,4 @@
 description: After pretraining, reward-augmented maximum likelihood.
-base: translation
+base: translation-otrl
 objectives:
   raml:

@@ -1,4 +1,4 @@
 description: After pretraining, scheduled sampling.
-base: translation
+base: translation-otrl
 objectives:
   scheduled_sampling:

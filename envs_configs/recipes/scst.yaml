@@ -1,4 +1,4 @@
 description: After pretraining, self-critical training alone.
-base: translation
+base: translation-otrl
 objectives:
   self_critical:

@@ -1,4 +1,4 @@
 description: After pretraining, the softmax policy gradient.
-base: translation
+base: translation-otrl
 objectives:
   spg:

@@ -16,4 +16,4 @@ methods:
   ERPO: {recipe: erpo, reward_words: {0: 0, 1: 0.06}}  # up to 0.24
   Seq2Seq-OT: {recipe: seq2seq-ot}  # soft_copy 0
   Self-critical: {recipe: scst, centred: true, lr: 0.0003}  # not centred, lr 0.001
-  OTRL: {recipe: otrl}  # the translation recipe's weights
+  OTRL: {recipe: otrl}  # translation-otrl's weights
