@@ -10,6 +10,7 @@ _FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
     "transport": {"form": "paper"},
     "classifier": {"pair": False},
     "bertscore": {"layer": -2},
+    "next_word": {"overrun": 0},
 }
 
 
