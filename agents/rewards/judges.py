@@ -107,14 +107,14 @@ class BertScore(Term):
             raise InputError(f"layer: {self.model} has only {layers}.")
 
         def score(due: Array, known: Array, scores: Array) -> None:
-            rows, said = np.flatnonzero(due).tolist(), batch.ordinary_texts(due)
+            rows, hypotheses = np.flatnonzero(due).tolist(), batch.ordinary_texts(due)
             groups = [batch.ordinary_example(row).references for row in rows]
-            texts, vectors = [*dict.fromkeys([*said, *(text for group in groups for text in group)])], {}
+            texts, vectors = [*dict.fromkeys([*hypotheses, *(text for group in groups for text in group)])], {}
             for chosen, inputs, output in encoder.passes(texts, output_hidden_states=True):
                 states = functional.normalize(output.hidden_states[layer], dim=2)
                 for index, state, real, special in zip(chosen, states, *inputs, strict=True):
                     vectors[texts[index]] = state[real], ~special[real]
-            for row, text, group in zip(rows, said, groups, strict=True):
+            for row, text, group in zip(rows, hypotheses, groups, strict=True):
                 scores[row] = (
                     max(greedy_f1(*vectors[text], *vectors[reference]) for reference in group) if text.strip() else 0
                 )

@@ -93,10 +93,10 @@ def _unit_vectors():
 def _by_vectors(name):
     vectors, term = _unit_vectors(), Transport()
 
-    def compared(said, wanted):
+    def compared(hypothesis, reference):
         if name == "next_word":
-            return np.vdot(said[: len(wanted)], wanted[: len(said)])
-        similar = (said @ wanted.T).clip(0) ** term.power
+            return np.vdot(hypothesis[: len(reference)], reference[: len(hypothesis)])
+        similar = (hypothesis @ reference.T).clip(0) ** term.power
         (n, m), before = similar.shape, np.zeros_like(similar)
         before[0, 0], before[1:, 1:] = 1, similar[:-1, :-1]
         nearness = np.exp(-term.decay / m * abs(np.arange(n)[:, None] - np.arange(m)))
@@ -104,8 +104,8 @@ def _by_vectors(name):
         return (1 + term.beta**2) * worths[linear_sum_assignment(worths, maximize=True)].sum() / (n + term.beta**2 * m)
 
     def best(text, group):
-        said = vectors(text)
-        return max(compared(said, vectors(reference)) for reference in group)
+        hypothesis = vectors(text)
+        return max(compared(hypothesis, vectors(each)) for each in group)
 
     return best
 

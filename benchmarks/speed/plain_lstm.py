@@ -16,8 +16,8 @@ def full_softmax_policy():
     """An LSTM with a full softmax that says words about as often as the prior, so its episodes are as long."""
     prior = load_policy("wikitext2")
     policy = LstmPolicy(LstmConfig(cutoffs=()), prior.vocab)
-    said = prior.vocab.encode(" ".join(prior.generate(["The"] * 2000, seed=0)))
-    counts = np.bincount(said, minlength=len(prior.vocab)) + 0.01
+    sampled = prior.vocab.encode(" ".join(prior.generate(["The"] * 2000, seed=0)))
+    counts = np.bincount(sampled, minlength=len(prior.vocab)) + 0.01
     with torch.no_grad():
         policy.words.biases[0][:] = torch.tensor(np.log(counts / counts.sum()))
     return policy

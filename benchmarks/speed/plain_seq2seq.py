@@ -44,16 +44,16 @@ class Plain:
         return functional.layer_norm((attention @ values)[:, 0] + model.from_hidden(hidden), (256,)), hidden, cell
 
     def roll_out(self, memory, state, table, references, choose):
-        vocab, said, total = self.model.vocab, [], 0
+        vocab, actions, total = self.model.vocab, [], 0
         ids, playing = torch.full((len(references),), vocab.eos_id), torch.ones(len(references), dtype=torch.bool)
-        while playing.any() and len(said) < self.model.rules.max_length:
+        while playing.any() and len(actions) < self.model.rules.max_length:
             state = self.step(table[ids], memory, state)
             log_probs = self.model.words.distribution(state[0]).logits().log_softmax(1)
             ids = choose(log_probs).masked_fill(~playing, vocab.eos_id)
             total = total + log_probs.gather(1, ids[:, None])[:, 0] * playing
             playing = playing & (ids != vocab.eos_id)
-            said.append(ids)
-        texts = map(vocab.decode, torch.stack(said, 1).tolist())
+            actions.append(ids)
+        texts = map(vocab.decode, torch.stack(actions, 1).tolist())
         return total, torch.tensor(
             [self.bleu.sentence_score(*pair).score / 100 for pair in zip(texts, references, strict=True)]
         )

@@ -159,13 +159,13 @@ def transport_from_vectors(data, solver):
     def solve(costs):
         return linear_sum_assignment(costs) if solver == "scipy" else ot.emd2(*peers.matching_problem(costs))
 
-    def episode(said, wanted):
-        n, m = len(said), len(wanted)
+    def episode(hypothesis, reference):
+        n, m = len(hypothesis), len(reference)
         nearness = np.exp(-term.decay / m * abs(np.arange(n)[:, None] - np.arange(m)))
         costs, similar = np.empty((n, m)), np.zeros((n + 1, m + 1))
         similar[0, 0] = 1
-        for at, vector in enumerate(said):
-            similar[at + 1, 1:] = row = np.maximum(wanted @ vector, 0) ** term.power
+        for at, vector in enumerate(hypothesis):
+            similar[at + 1, 1:] = row = np.maximum(reference @ vector, 0) ** term.power
             costs[at] = 1 - row * (1 - term.context + term.context * similar[at, :-1]) * nearness[at]
             solve(costs[: at + 1])
         return n

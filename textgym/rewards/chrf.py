@@ -39,8 +39,8 @@ def corpus_chrf(term: Chrf, batches: Iterable[Batch]) -> float:
         scorer(*batch.all_unread(), np.empty(len(batch.lengths)))
         totals.append(scorer.counts().sum(0))
     counts = np.sum(totals, 0)
-    matches, said, wanted = counts[:, counts[1] > 0]
-    return f_score((matches / said).mean(), (matches / wanted).mean(), term.beta) if len(said) else 0.0
+    matches, generated, expected = counts[:, counts[1] > 0]
+    return f_score((matches / generated).mean(), (matches / expected).mean(), term.beta) if len(generated) else 0.0
 
 
 class _ChrfScorer:
@@ -72,8 +72,8 @@ class _ChrfScorer:
         matches, offsets = self._matcher.matches[np.arange(len(self._best)), self._best], self._index.references.offsets
         best = self._index.groups[self._batch.example] + self._best
         sizes = self._lengths, offsets[best + 1] - offsets[best]
-        said, wanted = (np.maximum(size[:, None] - np.arange(matches.shape[1]), 0) for size in sizes)
-        return np.stack([matches, said * (wanted > 0), wanted], 1)
+        generated, expected = (np.maximum(size[:, None] - np.arange(matches.shape[1]), 0) for size in sizes)
+        return np.stack([matches, generated * (expected > 0), expected], 1)
 
     def _make_room(self, width: int) -> None:
         characters = np.zeros((len(self._lengths), width), np.int32)

@@ -112,7 +112,7 @@ def _transport(
             start, size = offsets[first + index] - offsets[first], sizes[row, index]
             if size[_READ] != known[row]:
                 size[_READ] = 0  # a tree cannot give a word back
-            said, reference = words[row, : lengths[row]], ids[offsets[first + index] : offsets[first + index + 1]]
+            text, reference = words[row, : lengths[row]], ids[offsets[first + index] : offsets[first + index + 1]]
             tree, own_costs = trees[row, start + index * width :], costs[row, start * width :]
-            nearest = min(nearest, _distance(vectors, scales, said, reference, tree, own_costs, size, work, similar))
+            nearest = min(nearest, _distance(vectors, scales, text, reference, tree, own_costs, size, work, similar))
         scores[row] = 1 - nearest if lengths[row] else 0.0

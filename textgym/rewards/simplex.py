@@ -45,10 +45,10 @@ def attach(tree: Array, costs: Array, targets: int, node: int) -> None:
 
 
 @inlined
-def solve(tree: Array, costs: Array, targets: int, nodes: int, said: int, wanted: int, work: Array) -> float:
-    """Pivot to the optimum and give the distance. `said` and `wanted` count the two texts' words."""
+def solve(tree: Array, costs: Array, targets: int, nodes: int, n: int, m: int, work: Array) -> float:
+    """Pivot to the optimum and give the distance. The completion has n words, and the reference m."""
     while True:
-        leaving = _steepest_edge(tree, targets, nodes, said, wanted, work)
+        leaving = _steepest_edge(tree, targets, nodes, n, m, work)
         if leaving < 0:
             break
         _pivot(tree, costs, targets, nodes, leaving, work)
@@ -57,17 +57,17 @@ def solve(tree: Array, costs: Array, targets: int, nodes: int, said: int, wanted
         if node != targets:
             source, target = max(node, tree[node, PARENT]), min(node, tree[node, PARENT])
             total += work[FLOW, node] * (costs[(source - targets) * targets + target] >> NOISE_BITS)
-    return total / (said * wanted * UNIT)
+    return total / (n * m * UNIT)
 
 
 @inlined
-def _steepest_edge(tree: Array, targets: int, nodes: int, said: int, wanted: int, work: Array) -> int:
-    """Work out the flows, in units of 1 / (said * wanted), from the leaves up. -1 if none is negative.
+def _steepest_edge(tree: Array, targets: int, nodes: int, n: int, m: int, work: Array) -> int:
+    """Work out the flows, in units of 1 / (n * m), from the leaves up. -1 if none is negative.
 
     Of the negative ones it takes the largest for the cut that it makes, which halves the time on long texts.
     """
     for node in range(nodes):
-        work[FLOW, node], work[_SIZE, node] = tree[node, COPIES] * (said if node < targets else wanted), 1
+        work[FLOW, node], work[_SIZE, node] = tree[node, COPIES] * (n if node < targets else m), 1
     for place in range(nodes - 1, 0, -1):
         node = unsigned(tree[unsigned(place), ORDER])
         parent = unsigned(tree[node, PARENT])

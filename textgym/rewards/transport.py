@@ -92,14 +92,14 @@ class Transport(EmbeddedTerm):
         return assignment.Shape(self.power, self.context, self.decay, self.beta)
 
 
-def _check_size(rows: int, said: int, referred: int, longest_reference: int) -> None:
-    if max(said, longest_reference) > MAX_TRANSPORT_WORDS:
+def _check_size(rows: int, length: int, reference_words: int, longest_reference: int) -> None:
+    if max(length, longest_reference) > MAX_TRANSPORT_WORDS:
         raise InputError(
             f"transport compares texts of at most {MAX_TRANSPORT_WORDS:,} words, and here max_length, a completion "
-            f"or a reference has {max(said, longest_reference):,}."
+            f"or a reference has {max(length, longest_reference):,}."
         )
-    if rows * said * referred > MAX_TRANSPORT_COSTS:
+    if rows * length * reference_words > MAX_TRANSPORT_COSTS:
         raise InputError(
-            f"transport would keep a cost for {rows:,} envs x {said:,} words x {referred:,} words of references, "
-            f"and the limit is {MAX_TRANSPORT_COSTS:,}. Use fewer envs, or a lower max_length."
+            f"transport would keep a cost for {rows:,} envs x {length:,} words x {reference_words:,} words of "
+            f"references, and the limit is {MAX_TRANSPORT_COSTS:,}. Use fewer envs, or a lower max_length."
         )
