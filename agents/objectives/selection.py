@@ -28,12 +28,11 @@ def copied(prompt: Sequence[int], reference: Sequence[int]) -> list[bool]:
     tags: list[bool] = []
     seen: set[tuple[int, ...]] = set()
     while (start := len(tags)) < len(prompt):
-        size, places = 0, range(len(reference))
-        while start + size < len(prompt) and (
-            places := [
-                at for at in places if at + size < len(reference) and reference[at + size] == prompt[start + size]
-            ]  # type: ignore[assignment]
-        ):
+        size, places = 0, list(range(len(reference)))
+        for word in prompt[start:]:
+            places = [at + 1 for at in places if at < len(reference) and reference[at] == word]
+            if not places:
+                break
             size += 1
         span = tuple(prompt[start : start + size])
         tags += [span not in seen] * size or [False]

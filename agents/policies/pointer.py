@@ -54,11 +54,10 @@ class PointerPolicy(Seq2SeqPolicy):
         copyable = None
         if prompts.copyable is not None:  # if none of a prompt's words is selected, all may be copied
             copyable = functional.pad(prompts.copyable, (0, 1)) | ~prompts.copyable.any(1, keepdim=True)
-        return _PointerMemory(memory.keys, memory.values, mask, memory.ids, copyable), hidden
+        return replace(memory, mask=mask, copyable=copyable), hidden
 
     def distribution(self, state: AttentiveState) -> Distribution:
         memory, copying = state.memory, state.attention
-        assert isinstance(memory, _PointerMemory)
         beams = len(copying) // len(memory.ids)
         if memory.copyable is not None:
             selected = (copying + _TINY) * memory.copyable.repeat_interleave(beams, 0)
@@ -66,11 +65,6 @@ class PointerPolicy(Seq2SeqPolicy):
         gate = (torch.cat([state.features, state.hidden], 1) * self.switch.weight).sum(1) + self.switch.bias
         words, sources = self.words.distribution(state.features, state.cache), memory.ids.repeat_interleave(beams, 0)
         return Mixture(state.features, words, gate, copying, sources, attention=state.attention)
-
-
-@dataclass(frozen=True, eq=False)
-class _PointerMemory(Memory):
-    copyable: Tensor | None
 
 
 @dataclass(frozen=True, eq=False)

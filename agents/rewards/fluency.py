@@ -21,7 +21,7 @@ from textgym.storage.files import content_hash
 from textgym.storage.hub import HUB_PREFIX, found_from_anywhere, hub_name
 from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.text.pieces import PieceVocabulary
-from textgym.text.ragged import Ragged, offsets_of
+from textgym.text.ragged import Ragged
 from textgym.text.rules import SENTENCE_STOPS
 from textgym.text.tokenizers import WORDS, Tokenizer, tokenizer_of
 from textgym.text.vocabulary import UNK
@@ -105,14 +105,9 @@ def _word_encoder(prior: Policy, batch: Batch, version: str) -> Encode:
     )
 
     def encode(due: Array) -> tuple[Ragged, Ragged, Array]:
-        lengths = batch.lengths[due]
-        words = batch.words[due][np.arange(batch.words.shape[1]) < lengths[:, None]]
-        totals = np.bincount(np.repeat(np.arange(len(lengths)), lengths), costs[words], len(lengths))
-        return (
-            batch.examples.prompts.take(batch.example[due]).mapped(ids),
-            Ragged(ids[words], offsets_of(lengths)),
-            totals,
-        )
+        words = Ragged.of_padded(batch.words[due], batch.lengths[due])
+        totals = np.bincount(np.repeat(np.arange(len(words)), words.lengths), costs[words.values], len(words))
+        return batch.examples.prompts.take(batch.example[due]).mapped(ids), words.mapped(ids), totals
 
     return encode
 

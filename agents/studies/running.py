@@ -112,16 +112,13 @@ def run_all(study: Study, out: Path, processes: int, tell: Callable[[str], objec
     by_seed = [job for jobs in zip(*runs.values(), strict=True) for job in jobs]
     stages = [[job for job in stage if job.result() is None] for stage in (firsts, by_seed)]
     left = sum(map(len, stages))
-    if others := len(set(map(Path.resolve, out.glob(f"*/seed*/{RESULT_FILE}"))) - _results_of(firsts + by_seed)):
+    planned = {job.folder.resolve() for job in firsts + by_seed}
+    if others := len({path.parent.resolve() for path in out.glob(f"*/seed*/{RESULT_FILE}")} - planned):
         tell(f"{others} runs in {out} are left out: they have other settings, or an earlier textgym made them.")
     tell(f"{left} of {len(firsts) + len(by_seed)} runs are left to do in {out}.")
     for done, folder in enumerate((folder for stage in stages for folder in _finished(stage, processes)), 1):
         tell(f"{done}/{left}  {folder}")
     return runs
-
-
-def _results_of(jobs: list[Job]) -> set[Path]:
-    return {(job.folder / RESULT_FILE).resolve() for job in jobs}
 
 
 def _finished(jobs: list[Job], processes: int) -> Iterator[Path]:

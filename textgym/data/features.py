@@ -113,7 +113,8 @@ class FeatureCache:
         if config.features and config.features.is_file():
             return [config.features]
         if folder := config.features:
-            files = [_first_file(folder / f"{name}.npy", (folder / name).with_suffix(".npy")) for name in self.names]
+            both = ((folder / f"{name}.npy", (folder / name).with_suffix(".npy")) for name in self.names)
+            files = [added if added.is_file() else replaced for added, replaced in both]
         else:
             folder = config.images or _named_images(self._data)
             files = [folder / name for name in self.names]
@@ -170,10 +171,6 @@ def _keys_in(archive: Mapping[str, Any], names: Sequence[str], source: Path) -> 
     if missing := [name for name, key in zip(names, keys, strict=True) if key not in held]:
         raise _without_image(missing, source)
     return keys
-
-
-def _first_file(path: Path, or_else: Path) -> Path:
-    return path if path.is_file() else or_else
 
 
 def _named_images(data: Any) -> Path:

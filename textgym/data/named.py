@@ -47,8 +47,8 @@ NAMED_SETS = {
             "train.lc.norm.tok.en": "08925f8e0572bcd5a006702fc5fe20e2d77c6917d4eebd576fc20de6693c2119",
             "val.lc.norm.tok.de": "97232bd273eceb7207f689527386a97e4be2616b18ada47576bdaf96c8ae1f00",
             "val.lc.norm.tok.en": "46573ce391ae227f1c72f873392436a20ef18e0a6d518098cfbd70b77c8572ec",
-            "test_2016_flickr.lc.norm.tok.de": ("c6a33d39d48f9f510de147651316cd9d918e09ad0219df734a2f16b6baccacc4"),
-            "test_2016_flickr.lc.norm.tok.en": ("5b7f32627cf99eced828311b955dae9800bb52bc8b91cf8b6526829e605b29d2"),
+            "test_2016_flickr.lc.norm.tok.de": "c6a33d39d48f9f510de147651316cd9d918e09ad0219df734a2f16b6baccacc4",
+            "test_2016_flickr.lc.norm.tok.en": "5b7f32627cf99eced828311b955dae9800bb52bc8b91cf8b6526829e605b29d2",
         },
         {
             split: {"prompt": f"{stem}.lc.norm.tok.de", "references": f"{stem}.lc.norm.tok.en"}

@@ -40,9 +40,8 @@ class Sampler[Case]:
 
     def kl(self, prior: Policy, case: Case, actions: Ragged) -> Array:
         """Each of the policy's own samples' estimate, (N,)."""
-        return torch.cat([episode_kl(self.policy, prior, *part) for part in self._parts(case, actions)]).numpy(
-            force=True
-        )
+        estimates = [episode_kl(self.policy, prior, *part) for part in self._parts(case, actions)]
+        return torch.cat(estimates).numpy(force=True)
 
     @torch.no_grad()
     def fluency(self, case: Case, actions: Ragged) -> Array:

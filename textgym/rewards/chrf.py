@@ -51,7 +51,7 @@ class _ChrfScorer:
         self._batch, self._beta, self._spellings = batch, beta, examples.lexicon.spellings()
         self._index = examples.derived(
             ("characters", order),
-            lambda: ReferenceIndex.of(examples.references.expanded(self._spellings), examples.groups, order),
+            lambda: ReferenceIndex(examples.references.expanded(self._spellings), examples.groups, order),
         )
         self._ends = np.zeros((rows, width + 1), np.int32)  # characters after each number of words
         self._lengths, self._known = np.zeros(rows, np.int32), np.zeros(rows, np.int32)

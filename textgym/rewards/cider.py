@@ -72,7 +72,7 @@ def _references(examples: Examples, with_end: bool) -> Ragged:
 
 def _prepare(examples: Examples, with_end: bool) -> tuple[ReferenceIndex, Array]:
     """The index, and room for each reference's norms, which are worked out when it is first played."""
-    index = ReferenceIndex.of(_references(examples, with_end), examples.groups, _ORDER)
+    index = ReferenceIndex(_references(examples, with_end), examples.groups, _ORDER)
     return index, np.full((len(examples.references), _ORDER), -1.0)
 
 

@@ -6,8 +6,6 @@ symbols) and its last symbol, and gives its count in one reference; further refe
 A new symbol then costs one look-up for each order.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from textgym.compiled import Array, in_place_kernel, inlined, signed
@@ -22,28 +20,18 @@ _FIRST_ARENA = 1 << 22
 _UNWEIGHTED = np.zeros((0, 0, 0))
 
 
-@dataclass(eq=False, slots=True)
 class ReferenceIndex:
     """With `merged`, an example's references count as one that has each n-gram as often as any of them has."""
 
-    references: Ragged
-    groups: Array
-    order: int
-    merged: bool
-    starts: Array
-    """Where each example's stretch starts, or 0 before it is built; the last item is where the next will."""
-    arena: Array
-    most_entries: int
-    most_references: int
-
-    @classmethod
-    def of(cls, references: Ragged, groups: Array, order: int, merged: bool = False) -> ReferenceIndex:
-        starts = np.zeros(len(groups), np.int64)
-        starts[-1] = 1
+    def __init__(self, references: Ragged, groups: Array, order: int, merged: bool = False) -> None:
+        self.references, self.groups, self.order, self.merged = references, groups, order, merged
+        self.starts = np.zeros(len(groups), np.int64)
+        """Where each example's stretch starts, or 0 before it is built; the last item is where the next will."""
+        self.starts[-1] = 1
         room = min(_FIRST_ARENA, (_ENTRY + 4) * (order * len(references.values) + len(groups)))
-        most_entries = order * largest_gap(references.offsets[groups])
-        most_references = 1 if merged else largest_gap(groups)
-        return cls(references, groups, order, merged, starts, np.empty(room, np.int32), most_entries, most_references)
+        self.arena = np.empty(room, np.int32)
+        self.most_entries = order * largest_gap(references.offsets[groups])
+        self.most_references = 1 if merged else largest_gap(groups)
 
     def grow(self) -> None:
         arena = np.empty(2 * len(self.arena), np.int32)
@@ -56,9 +44,7 @@ class Matcher:
 
     def __init__(self, index: ReferenceIndex, symbols: Array, lengths: Array, batch: Batch) -> None:
         (rows, width), example = symbols.shape, batch.example
-        if (
-            not batch.in_env
-        ):  # each example is met once, so the arena's start serves every batch, and stays in the cache
+        if not batch.in_env:  # each example is met once, so every batch reuses the arena's start, which stays cached
             index.starts[example], index.starts[-1] = 0, 1
         self._index = index
         self.matches = np.zeros((rows, index.most_references, index.order))
@@ -79,7 +65,7 @@ def word_matcher(batch: Batch, order: int, merged: bool = False) -> Matcher:
     """A matcher of the batch's own words."""
     examples = batch.examples
     index = examples.derived(
-        ("ngrams", order, merged), lambda: ReferenceIndex.of(examples.references, examples.groups, order, merged)
+        ("ngrams", order, merged), lambda: ReferenceIndex(examples.references, examples.groups, order, merged)
     )
     return Matcher(index, batch.words, batch.lengths, batch)
 

@@ -1,6 +1,5 @@
 """Corpus scores as papers print them, from 0 to 100; CIDEr-D from 0 to 1,000."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
@@ -159,10 +158,6 @@ def _coco(outputs: Outputs) -> Report:
     return results | {"coco_rougeL": _percent(outputs.scores("rougeL", form="coco"))}
 
 
-def _mean_of(name: str, outputs: Outputs) -> Report:
-    return {name: _percent(outputs.scores(name))}
-
-
 def _percent(scores: Array) -> float:
     return 100 * float(np.mean(scores))
 
@@ -172,8 +167,8 @@ FAMILIES: dict[str, Callable[[Outputs], Report]] = {
     "chrf": _chrf,
     "rouge": _rouge,
     "coco": _coco,
-    "cider": functools.partial(_mean_of, "cider"),
-    "meteor": functools.partial(_mean_of, "meteor"),
+    "cider": lambda outputs: {"cider": _percent(outputs.scores("cider"))},
+    "meteor": lambda outputs: {"meteor": _percent(outputs.scores("meteor"))},
 }
 REPORTED_WITH = {
     "bleu": ("bleu", "coco"),

@@ -21,6 +21,7 @@ class Memory(Rows):
     values: Tensor  # (P, S, H)
     mask: Tensor  # (P, S): which places may be attended to
     ids: Tensor  # (P, S)
+    copyable: Tensor | None = None  # (P, S), where a pointer's content selector has chosen
 
 
 class Attention(nn.Module):

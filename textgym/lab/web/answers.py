@@ -52,8 +52,7 @@ def explanation(choice: Choice, prompt: Prompt, reference: str | None, text: str
         "stand_in_references": episode.stand_in_references,
         "shares": episode.shares.T.tolist(),
         "suggestions": lab.suggest(text, prompt=prompt),
-        "plan": plan
-        and {**vars(plan), "mass": plan.mass.tolist(), "costs": plan.costs.tolist(), "distance": plan.distance},
+        "plan": plan and {**vars(plan), "mass": plan.mass.tolist(), "costs": plan.costs.tolist()},
     }
 
 
