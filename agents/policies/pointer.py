@@ -74,6 +74,7 @@ class Mixture(Distribution):
     copying: Tensor  # (N, S): each place's chance, if a word is copied
     sources: Tensor  # (N, S): the word at each place
     allowed: Tensor | None = None
+    unmasked: Mixture | None = None
 
     def logits(self) -> Tensor:
         share, logits = self.gate.sigmoid()[:, None], self.words.logits()
@@ -98,9 +99,13 @@ class Mixture(Distribution):
 
     def _masked(self, allowed: Tensor) -> Distribution:
         """Each of the two parts is renormalised, and its odds are scaled by the share of it that is allowed."""
+        if self.unmasked and self.allowed is not None:
+            return self.unmasked.masked(allowed & self.allowed)
         words, probe = self.words.masked(allowed), allowed.int().argmax(-1).expand(len(self.gate))
         log_word_share = self.words.log_prob(probe) - words.log_prob(probe)  # the same at any allowed word
         copying = self.copying * allowed.expand(len(self.gate), -1).gather(1, self.sources)
         copy_share = copying.sum(1).clamp_min(_TINY)
         gate = torch.where(copy_share > _TINY, self.gate + log_word_share - copy_share.log(), 1e4)
-        return replace(self, words=words, gate=gate, copying=copying / copy_share[:, None], allowed=allowed)
+        return replace(
+            self, words=words, gate=gate, copying=copying / copy_share[:, None], allowed=allowed, unmasked=self
+        )

@@ -187,3 +187,12 @@ def test_a_pointer_copies_unknown_words_but_never_banned_ones():
 def test_search_settings_need_a_beam():
     with pytest.raises(InputError, match="Add beam="):
         Decoding(min_length=3)
+
+
+@pytest.mark.parametrize("left", [[0, 1, 5], [0, 4, 5]])
+def test_a_mask_after_bans_equals_the_two_at_once(policy, left):
+    unmasked, words = policy.distribution(policy.start(prompts([1]))), torch.arange(6)
+    unbanned, allowed = words != 0, torch.isin(words, torch.tensor(left))[None]
+    in_turn, at_once = unmasked.masked(unbanned).masked(allowed), unmasked.masked(unbanned & allowed)
+    torch.testing.assert_close(in_turn.log_probs(), at_once.log_probs())
+    assert in_turn.log_probs()[0, 0] == -torch.inf
