@@ -325,3 +325,12 @@ def test_a_run_folders_code_is_not_run(tmp_path):
 def test_bad_input_is_refused(lab, call):
     with pytest.raises(InputError):
         call(lab)
+
+
+def test_an_audit_leaves_out_the_priors_own_bans(tmp_path):
+    prior = load_policy("wikitext2")
+    prior.follow(prior.rules.model_copy(update={"banned": ("the", ".")}))
+    save_policy(prior, tmp_path / "policy.safetensors")
+    audit = Lab(SENTENCES, tmp_path, prompts=1, max_length=8).audit("rouge1", references="the cat saw the dog .")
+    assert audit.exploits
+    assert not {"the", "."} & {word for exploit in audit.exploits for word in exploit.text.split()}

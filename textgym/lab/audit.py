@@ -75,9 +75,9 @@ class Auditor:
         self._ordinary = simulator.prior.sample(case, _ORDINARY_SAMPLES, simulator.seed)
         self._fluencies = simulator.prior.fluency(case, self._ordinary)
         self._is_word = self._envs.action_masks()[0].copy()
+        self._is_word[simulator.vocab.ids_saying(simulator.prior.policy.rules.banned)] = False
+        self._closings = [action for action in simulator.closings if self._is_word[action]] or [simulator.vocab.eos_id]
         self._is_word[simulator.closings] = False
-        self._closings = [action for action in simulator.closings if self._envs.action_masks()[0, action]]
-        self._closings = self._closings or [simulator.vocab.eos_id]
         self._cache = LruCache()
 
     def audit(self, reward: Reward) -> Audit:
