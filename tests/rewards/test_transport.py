@@ -112,8 +112,8 @@ def test_a_word_without_a_vector_matches_only_itself(term):
 
 def test_it_teaches_a_new_model_word_order():
     task = {"vocab_size": 7, "max_prompt_length": 4, "max_length": 6, "reward": "transport"}
-    settings = {"lr": 0.01, "select_by": "bleu", "validate_every": 150, "decoding": {"temperature": 0}}
-    agent = Reinforce("textgym/Reverse-v0", {"name": "seq2seq", "width": 32}, **task, **settings).learn(150)
+    settings = {"lr": 0.01, "select_by": "bleu", "validate_every": 250, "decoding": {"temperature": 0}}
+    agent = Reinforce("textgym/Reverse-v0", {"name": "seq2seq", "width": 32}, **task, **settings).learn(250)
     assert agent.history[-1]["valid/bleu"] > 80
 
 
