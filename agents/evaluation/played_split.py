@@ -21,6 +21,7 @@ from textgym.errors import InputError
 from textgym.rewards import Validity, score
 from textgym.rewards.reports import FAMILIES, REPORTED_WITH, Outputs
 from textgym.storage.saved_policies import BUILT_IN, vocabulary_of
+from textgym.text.conversations import as_written
 from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
@@ -95,7 +96,11 @@ class PlayedSplit:
         """Each episode's prompt, text and any references, in the order of the split."""
         texts = [text for episodes in self.batches for text in episodes.texts]
         rows = np.argsort(self.indices, kind="stable")
-        return [{"text": texts[row], **self.envs.examples[self.indices[row]]._asdict()} for row in rows]
+        examples = (self.envs.examples[self.indices[row]] for row in rows)
+        return [
+            {"text": texts[row], "prompt": as_written(prompt), "references": references}
+            for row, (prompt, references) in zip(rows, examples, strict=True)
+        ]
 
     def corpus_score(self, name: str) -> float:
         return float(self.corpus_scores(REPORTED_WITH[name][:1])[name])

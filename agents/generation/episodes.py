@@ -12,6 +12,7 @@ from textgym.agents.generation.completing import decode_by_rules
 from textgym.agents.generation.sampling import Choose, decode
 from textgym.agents.policies import Padded, Policy, Prompts
 from textgym.agents.policies.constraints import Constraint, both
+from textgym.agents.policies.transformer import PREFIX_WITH_MESSAGES
 from textgym.compiled import Array
 from textgym.envs import TextVectorEnv
 from textgym.envs.recorder import Envs, Recorder, replay
@@ -125,6 +126,8 @@ def check_fit(policy: Policy, env: CoreView) -> None:
             f"The policy has {policy.vocab} and the env {env.vocab}. "
             "Make the env with vocabulary= set to the policy's run folder or hf:NAME."
         )
+    if env.rules.chat and getattr(policy.config, "prefix", None):
+        raise InputError(PREFIX_WITH_MESSAGES)
     if policy.sees_images != env.config.has_images:
         reads, shows = ("images", "text") if policy.sees_images else ("text", "images")
         raise InputError(f"The policy reads {reads}, and the env shows {shows}.")

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from textgym.agents.generation.decoding import Decoding
+from textgym.agents.generation.reshaping import reshaped
 from textgym.agents.policies import Constraint, Padded, Policy, Prompts
 from textgym.agents.policies.distributions import Distribution, draw
 
@@ -57,19 +57,3 @@ def chooser(decoding: Decoding, generator: torch.Generator | None) -> Choose:
     if not decoding.reshapes:
         return lambda distribution, *_: distribution.sample(generator)
     return lambda distribution, *_: draw(reshaped(distribution.log_probs(), decoding).softmax(1), generator)
-
-
-def reshaped(log_probs: Tensor, decoding: Decoding) -> Tensor:
-    """Logits after the temperature, then top-k, then top-p."""
-    logits = (log_probs - log_probs.amax(1, keepdim=True)) / max(decoding.temperature, 1e-30)
-    if decoding.top_k is None and decoding.top_p is None:
-        return logits
-    if decoding.top_k is None and logits.is_cpu:  # NumPy sorts values alone ten times as fast as torch finds ranks
-        best = torch.from_numpy(np.sort(logits.float().numpy(force=True))).flip(1)
-        last = (best.softmax(1).cumsum(1)[:, :-1] < (decoding.top_p or 1)).sum(1, keepdim=True)
-        return logits.masked_fill(logits < best.gather(1, last), -torch.inf)
-    best, ids = logits.topk(min(decoding.top_k or logits.shape[1], logits.shape[1]))
-    if decoding.top_p is not None:
-        probs = best.softmax(1)
-        best = best.masked_fill(probs.cumsum(1) - probs >= decoding.top_p, -torch.inf)
-    return torch.full_like(logits, -torch.inf).scatter_(1, ids, best)

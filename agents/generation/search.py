@@ -1,11 +1,14 @@
 """Batched beam search."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from textgym.agents.generation.decoding import Decoding
-from textgym.agents.policies import Constraint, Padded, Policy, Prompts
+from textgym.agents.policies import Padded, Policy, Prompts
+from textgym.envs.stops import Stops, stops_of
 from textgym.errors import InputError
+from textgym.text.rules import CompletionRules
 from textgym.text.vocabulary import Vocabulary
 
 _LAST_RESORT = -1e3  # added to a log-probability, yet above that of a banned word
@@ -22,15 +25,14 @@ def excess_attention(coverage: Tensor) -> Tensor:
 
 
 @torch.inference_mode()
-def beam_search(
-    policy: Policy, prompts: Prompts, constraint: Constraint, decoding: Decoding, is_end: Tensor, max_length: int
-) -> Padded:
+def beam_search(policy: Policy, prompts: Prompts, rules: CompletionRules, decoding: Decoding) -> Padded:
     """Each prompt's completion with the best log p / length_divisor - coverage_penalty * excess_attention.
 
     A beam that ends gives up its place. A prompt is dropped once no beam can beat its best ending.
     """
     width, count, device = decoding.beam or 1, len(prompts), prompts.ids.device
-    searching = torch.arange(count, device=device)
+    constraint, stops, max_length = policy.constraint(prompts, rules), stops_of(policy.vocab, rules), rules.max_length
+    is_end, searching = torch.from_numpy(stops.ending_of > 0).to(device), torch.arange(count, device=device)
     best_scores = torch.full((count,), -torch.inf, device=device)
     best, lengths = searching.new_zeros(count, max_length), searching.new_zeros(count)
     state, totals, texts = policy.start(prompts), best_scores.new_zeros(count, 1), searching.new_zeros(count, 0)
@@ -53,7 +55,7 @@ def beam_search(
         parents = beams + totals.shape[1] * torch.arange(len(searching), device=device)[:, None]
         texts, totals = torch.cat([texts[parents], ids[:, :, None]], 2), candidates.gather(1, choices)
 
-        ends = is_end[ids] | (length == max_length)
+        ends = (_ended(stops, texts) if stops.look_back else is_end[ids]) | (length == max_length)
         top, beam = scores.masked_fill(~ends, -torch.inf).max(1)
         better = (top > best_scores[searching]).nonzero()[:, 0]
         rows = searching[better]
@@ -69,6 +71,12 @@ def beam_search(
         state, constraint = policy.step(state.select(parents), ids), constraint.select(parents).step(ids)
         coverage = coverage[parents.flatten()]
     return Padded(best[:, : int(lengths.max())], lengths)
+
+
+def _ended(stops: Stops, texts: Tensor) -> Tensor:
+    """(B, W, T) to (B, W)."""
+    rows = texts.flatten(0, 1).numpy(force=True)
+    return torch.from_numpy(stops.ended(rows, np.full(len(rows), rows.shape[1]))).view(texts.shape[:2]).to(texts.device)
 
 
 def _forbid(log_probs: Tensor, texts: Tensor, decoding: Decoding, is_end: Tensor, barred: Tensor | None) -> None:

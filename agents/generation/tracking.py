@@ -27,7 +27,7 @@ def prior_for(env: Any, prior: Policy | str | Path) -> tuple[Policy, CompletionR
     """The policy, checked to fit the env, and the rules that hold for it there."""
     policy, inner = prior if isinstance(prior, Policy) else load_policy(prior), text_env_of(env)
     check_fit(policy, inner)
-    return policy, policy.with_own_bans(inner.config.rules())
+    return policy, policy.with_own_bans(inner.rules)
 
 
 def check_actions(actions: Array, rows: int, choices: int) -> None:

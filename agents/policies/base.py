@@ -13,15 +13,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textgym.agents.policies.constraints import Bans, Constraint
+from textgym.agents.policies.constraints import Bans, Constraint, InGrammar
 from textgym.agents.policies.distributions import Distribution
 from textgym.agents.policies.layers.linear import WeightCache
 from textgym.agents.policies.padded import Padded, Prompts
 from textgym.agents.policies.rows import Rows
 from textgym.agents.policies.word_layer import WordLayer, Words
+from textgym.envs.grammars import grammar_of
 from textgym.errors import InputError, unknown_kind
 from textgym.limits import MAX_WORDS
 from textgym.settings import Settings, register_class
+from textgym.text.conversations import Conversation, as_prompt, holds_messages, no_template
 from textgym.text.rules import SENTENCE_STOPS, CompletionRules
 from textgym.text.vocabulary import Vocabulary
 
@@ -86,6 +88,8 @@ class Policy(nn.Module, ABC):
     """A large model is measured on this many times fewer episodes, by default and at once."""
     usual_lr: float | None = None
     """In place of the trainer's default."""
+    micro_batch_size: int | None = None
+    """The most rows that it scores at once."""
 
     def __init__(self, config: PolicyConfig, vocab: Vocabulary) -> None:
         super().__init__()
@@ -114,7 +118,8 @@ class Policy(nn.Module, ABC):
 
     def constraint(self, prompts: Prompts, rules: CompletionRules) -> Constraint:
         """What it may say after these prompts, under these rules."""
-        return Bans(self.vocab, frozenset(rules.banned), self.device)
+        bans, grammar = Bans(self.vocab, frozenset(rules.banned), self.device), grammar_of(self.vocab, rules.constraint)
+        return InGrammar(grammar, prompts.emptied(), bans) if grammar else bans
 
     def log_probs(
         self, prompts: Prompts, completions: Padded, constraint: Constraint | None = None, *, dropout: bool = False
@@ -146,6 +151,12 @@ class Policy(nn.Module, ABC):
         shared = {id(weight): weight for weight in self.parameters() if not weight.requires_grad}
         return copy.deepcopy(self, shared).requires_grad_(False)
 
+    def save_memory(self, micro_batch_size: int | None, checkpointing: bool) -> None:
+        """As a trainer's settings ask."""
+        if checkpointing:
+            raise InputError("gradient_checkpointing is for transformers. To save memory here, set micro_batch_size.")
+        self.micro_batch_size = micro_batch_size
+
     def follow(self, rules: CompletionRules) -> None:
         """Generate by these rules from now on. No weight changes."""
         self.rules = rules
@@ -156,22 +167,28 @@ class Policy(nn.Module, ABC):
 
     def take_prompts(self, prompts: Sequence[Any]) -> tuple[Prompts, list[list[str]]]:
         """Users' prompts as an env would show them, and each one's words that took copy slots."""
-        vocab, shown, copied = self.vocab.for_prompts, [], []
+        vocab, rules, shown, copied = self.vocab.for_prompts, self.rules, [], []
+        if vocab.wraps_text(rules.chat) or any(isinstance(as_prompt(prompt), Conversation) for prompt in prompts):
+            raise no_template(vocab)
         for words in map(vocab.tokenize, prompts):
             if len(words) > MAX_WORDS:
                 raise InputError(f"A prompt may hold at most {MAX_WORDS:,} words.")
-            ids, unknown = vocab.show(words[: self.rules.max_prompt_length] if self.rules.keep == "first" else words)
+            ids, unknown = vocab.show(words[: rules.max_prompt_length] if rules.keep == "first" else words)
             shown.append(ids)
             copied.append(unknown)
         return Prompts.of(shown, self.device), copied
 
-    def generate(self, prompts: Any, *, seed: int | None = None, **decoding: Any) -> list[str]:
-        """A completion for a prompt, or for each of a list. Keywords are those of `Decoding`; with none, it samples."""
-        from textgym.agents.generation.completing import generate
-        from textgym.agents.generation.decoding import Decoding
+    def generate(self, prompts: Any, *, seed: int | None = None, **settings: Any) -> list[str]:
+        """A completion for a prompt, or for each of a list. A prompt is text, or a list of messages.
 
-        lone = isinstance(prompts, str | os.PathLike) or (self.sees_images and getattr(prompts, "ndim", 3) < 3)
-        return generate(self, [prompts] if lone else prompts, Decoding(**decoding), seed)
+        Keywords are those of `Decoding`, with none of which it samples, and rules to follow in place of its own:
+        `stop_words`, `constraint`, `chat` and `chat_template_kwargs`.
+        """
+        from textgym.agents.generation.completing import generate
+
+        is_image = self.sees_images and getattr(prompts, "ndim", 3) < 3
+        lone = isinstance(prompts, str | os.PathLike) or is_image or holds_messages(prompts)
+        return generate(self, [prompts] if lone else prompts, settings, seed)
 
 
 def before_each(steps: Sequence[Distribution], completions: Padded) -> Distribution:

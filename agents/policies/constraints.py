@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from textgym.agents.policies.padded import Padded
 from textgym.agents.policies.rows import Rows
+from textgym.envs.grammars import Grammar
 from textgym.errors import InputError
 from textgym.text.vocabulary import Vocabulary
 
@@ -28,11 +29,16 @@ class Constraint(Rows, ABC):
 
     def along(self, completions: Padded) -> Tensor | None:
         """What was allowed before each of the completions' N actions."""
-        masks, constraint = [], self
-        for actions in completions.filled(0).T:
-            masks.append(constraint.allowed())
-            constraint = constraint.step(actions)
-        return torch.stack(masks, 1)[completions.mask]  # type: ignore[arg-type]
+        lengths, masks = completions.lengths, None
+        constraint, rows, starts = self, torch.arange(len(lengths), device=lengths.device), lengths.cumsum(0) - lengths
+        for step, actions in enumerate(completions.ids.T):
+            if len(going := (lengths[rows] > step).nonzero()[:, 0]) < len(rows):
+                constraint, rows = constraint.select(going), rows[going]
+            if (allowed := constraint.allowed()) is not None:
+                masks = allowed.new_ones(len(completions.flat), allowed.shape[-1]) if masks is None else masks
+                masks[starts[rows] + step] = allowed
+            constraint = constraint.step(actions[rows])
+        return masks
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +62,31 @@ class Bans(Constraint):
         return self.allowed()
 
 
+@dataclass(frozen=True, eq=False)
+class InGrammar(Constraint):
+    """The rules' `constraint`, beside their bans."""
+
+    grammar: Grammar
+    prefixes: Padded
+    bans: Constraint
+
+    def allowed(self) -> Tensor:
+        return both(
+            torch.from_numpy(self.grammar.allowed(self.prefixes.tolist())).to(self.prefixes.ids.device), self.bans
+        )
+
+    def step(self, actions: Tensor) -> Self:
+        return replace(self, prefixes=self.prefixes.extended(actions, int(self.prefixes.lengths.max())))
+
+
 def both(allowed: Tensor, constraint: Constraint) -> Tensor:
     """Those of (B, V) actions that the constraint allows too."""
     if (others := constraint.allowed()) is not None:
         allowed = allowed & others
-    if not allowed.any(1).all():
-        raise InputError("The action masks, bans and forced tokens leave an episode with no action to take.")
+    if not allowed.view(torch.uint8).amax(1).all():  # far faster than `any`
+        raise InputError(
+            "The action masks, bans, constraint and forced tokens leave an episode with no action to take."
+        )
     return allowed
 
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from textgym.agents.policies.layers.linear import WeightCache
 from textgym.agents.policies.rows import Rows
@@ -52,6 +53,18 @@ class Padded(Rows):
     def filled(self, padding: int) -> Tensor:
         """The ids, with this one beyond each row's end."""
         return self.ids.masked_fill(~self.mask, padding)
+
+    def trimmed(self) -> Self:
+        """As wide as its longest row."""
+        return replace(self, ids=self.ids[:, : int(self.lengths.max())])
+
+    def extended(self, ids: Tensor, longest: int) -> Self:
+        """With one more id in each row. None has more than `longest` yet."""
+        wider = functional.pad(self.ids[:, :longest], (0, 1)).scatter_(1, self.lengths[:, None], ids[:, None])
+        return replace(self, ids=wider, lengths=self.lengths + 1)
+
+    def emptied(self) -> Padded:
+        return Padded(self.ids[:, :0], torch.zeros_like(self.lengths))
 
     def ragged(self) -> Ragged:
         return Ragged(self.flat.int().numpy(force=True), offsets_of(self.lengths.numpy(force=True)))

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -16,18 +16,30 @@ from textgym.agents.policies.constraints import Constraint
 from textgym.agents.policies.distributions import Categorical, Distribution
 from textgym.agents.policies.layers.linear import WeightCache
 from textgym.agents.policies.padded import Padded, Prompts
+from textgym.agents.policies.pretrained.adapters import adapters_of, with_adapters
 from textgym.agents.policies.pretrained.forced_tokens import ForcedTokens
 from textgym.agents.policies.pretrained.framing import Framing
 from textgym.agents.policies.pretrained.network import Network, Past
 from textgym.agents.policies.pretrained.network_check import check_network
 from textgym.agents.policies.pretrained.token_layer import TokenLayer
-from textgym.errors import InputError, require
-from textgym.storage.hub import found_from_anywhere, pretrained_model, quietly, token_vocabulary
+from textgym.errors import InputError
+from textgym.limits import MAX_WORDS
+from textgym.storage.hub import (
+    found_from_anywhere,
+    pretrained,
+    pretrained_model,
+    quietly,
+    token_vocabulary,
+    vocabulary_for,
+)
+from textgym.text.conversations import Conversation, as_prompt
 from textgym.text.rules import CompletionRules
 from textgym.text.tokens import TokenVocabulary
 from textgym.text.vocabulary import Vocabulary
 
 _FULL_LR, _LORA_LR = 1e-5, 3e-4
+_PREFIX_KEY = "textgym_prefix"  # in an exported model's config
+PREFIX_WITH_MESSAGES = "prefix would stand outside the chat template. Put it in a system message."
 
 
 class TransformerConfig(PolicyConfig):
@@ -42,17 +54,25 @@ class TransformerConfig(PolicyConfig):
     """Train only LoRA adapters of this rank, on every linear layer but the output's."""
     prefix: str = ""
     """Text to read before each prompt, such as T5's `summarize:`."""
+    adapters: dict[str, Any] | None = None
+    """The config of the LoRA adapters that a loaded model came with."""
     architecture: dict[str, Any] | None = None
     """In a saved policy, the model's own config, so that it opens without the hub."""
 
     def pretrained_policy(self) -> Policy:
-        config = self.model_copy(update={"model": found_from_anywhere(self.model), "architecture": None})
+        config = self.model_copy(update={"model": found_from_anywhere(self.model)})
         vocab = token_vocabulary(config.model)
-        model = pretrained_model(_loader(vocab.has_encoder), config.model)
+        return config.policy_of(pretrained_model(_loader(vocab.has_encoder), config.model), vocab)
+
+    def policy_of(self, model: Any, vocab: TokenVocabulary) -> Policy:
+        """An exported model keeps its prefix, unless another is set."""
+        prefix = self.prefix if "prefix" in self.model_fields_set else getattr(model.config, _PREFIX_KEY, "")
         architecture = json.loads(model.config.to_json_string(use_diff=False))
-        policy = TransformerPolicy(config.model_copy(update={"architecture": architecture}), vocab, model)
+        policy = TransformerPolicy(
+            self.model_copy(update={"prefix": prefix, "architecture": architecture}), vocab, model
+        )
         policy.check()
-        policy.origin = config.model_dump(exclude={"architecture"})
+        policy.origin = policy.config.model_dump(exclude={"architecture"})
         return policy
 
     def build(self, vocab: Vocabulary) -> Policy:
@@ -62,6 +82,21 @@ class TransformerConfig(PolicyConfig):
             loader = getattr(transformers, _loader(shape.is_encoder_decoder))
             model = loader.from_config(shape, trust_remote_code=False, dtype=torch.float32)
         return TransformerPolicy(self, vocab, model)
+
+
+def loaded_policy(model: Any, tokenizer: Any = None, **settings: Any) -> Policy:
+    """The user's own model, in float32 from now on. By default its tokenizer is found by its name."""
+    if not hasattr(model, "generation_config") or getattr(model, "is_quantized", False):
+        raise InputError(f"A {type(model).__name__} cannot be a policy: give an unquantised model that can generate.")
+    if not (name := model.name_or_path) and tokenizer is None:
+        raise InputError("The model has no name by which to find its tokenizer. Give tokenizer= too.")
+    vocab = vocabulary_for(pretrained("AutoTokenizer", name) if tokenizer is None else tokenizer, model)
+    if hasattr(model, "peft_config"):
+        if settings.get("lora"):
+            raise InputError("This model has adapters already. Leave out lora.")
+        settings["adapters"] = adapters_of(model)
+    config = TransformerConfig(model=name and found_from_anywhere(name), **settings)
+    return config.policy_of(model.float(), vocab)
 
 
 def _loader(has_encoder: bool) -> str:
@@ -93,9 +128,10 @@ class TransformerPolicy(Policy):
             raise InputError(f"{config.model} cannot be a policy: it has no one output layer over its tokens.")
         self.continues = not model.config.is_encoder_decoder
         self.rules = self.rules.model_copy(update={"stop_words": ()})
-        self.usual_lr = _LORA_LR if config.lora else _FULL_LR
         self.words = TokenLayer(model, self.vocab)
-        self.model: Any = _with_adapters(model, config.lora) if config.lora else model
+        self.model: Any = with_adapters(model, config.lora, config.adapters)
+        self.has_adapters = hasattr(self.model, "peft_config")
+        self.usual_lr = _LORA_LR if self.has_adapters else _FULL_LR
         self.network = Network(self.model, config.model, None if self.continues else self._decoder_start())
         self.framing = Framing(self.vocab, config.prefix, has_encoder=not self.continues)
 
@@ -142,12 +178,30 @@ class TransformerPolicy(Policy):
         is_lone = (self._framed(prompts).lengths == 1) | (not self.continues)
         return ForcedTokens(self.vocab, rules.max_length, is_lone, torch.zeros_like(prompts.lengths), bans)
 
+    def take_prompts(self, prompts: Sequence[Any]) -> tuple[Prompts, list[list[str]]]:
+        rules = self.rules
+        given = [as_prompt(prompt, self.vocab.wraps_text(rules.chat)) for prompt in prompts]
+        if wrong := [prompt for prompt in given if not isinstance(prompt, str)]:
+            raise InputError(f"Expected text or a list of messages, not {wrong[0]!r:.80}.")
+        if self.config.prefix and any(isinstance(prompt, Conversation) for prompt in given):
+            raise InputError(PREFIX_WITH_MESSAGES)
+        ids = self.vocab.encode_prompts(given, rules, whole=rules.keep == "last")
+        if ids.lengths.max(initial=0) > MAX_WORDS:
+            raise InputError(f"A prompt may hold at most {MAX_WORDS:,} tokens.")
+        lengths = ids.lengths.clip(max=rules.max_prompt_length) if rules.keep == "first" else ids.lengths
+        return Prompts.from_numpy(ids.padded(0), lengths, self.device), [[] for _ in given]
+
+    def save_memory(self, micro_batch_size: int | None, checkpointing: bool) -> None:
+        if checkpointing and not self.network.layers():
+            raise InputError(f"{self.config.model} has no layers for gradient_checkpointing. Set micro_batch_size.")
+        self.micro_batch_size, self.network.checkpoints = micro_batch_size, checkpointing
+
     def _framed(self, prompts: Padded) -> Padded:
         """With the prefix and the tokenizer's special tokens."""
         return Padded.of(self.framing(prompts.tolist()), self.device)
 
     def save_pretrained(self, folder: str | Path) -> None:
-        """Write the model, its generation config and its tokenizer as transformers reads them, with LoRA merged in."""
+        """Write the model, with LoRA merged in, and its tokenizer, chat template and prefix, as transformers does."""
         vocab, folder = self.vocab, Path(folder).expanduser()
         suppressed = self.words.banned.nonzero()[:, 0].tolist()
         generation = (vocab.generation or self.model.generation_config.to_diff_dict()) | {
@@ -156,20 +210,10 @@ class TransformerPolicy(Policy):
         }
         folder.mkdir(parents=True, exist_ok=True)
         with quietly() as transformers:
-            model = copy.deepcopy(self.model).merge_and_unload() if self.config.lora else self.model
+            model = copy.deepcopy(self.model).merge_and_unload() if self.has_adapters else self.model
+            setattr(model.config, _PREFIX_KEY, self.config.prefix)
             model.generation_config = transformers.GenerationConfig()  # it would refuse settings that it loads
             model.save_pretrained(folder)
             model.generation_config = transformers.GenerationConfig.from_dict(generation)
             model.generation_config.to_json_file(folder / "generation_config.json")
-            tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=vocab.tokenizer, **vocab.settings)
-            tokenizer.save_pretrained(folder)
-
-
-def _with_adapters(model: Any, rank: int) -> Any:
-    require("hf", "peft")
-    from peft import LoraConfig, get_peft_model
-    from transformers.pytorch_utils import Conv1D
-
-    transposed = any(isinstance(layer, Conv1D) for layer in model.modules())
-    adapters = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed)
-    return get_peft_model(model, adapters).eval()
+            vocab.for_transformers().save_pretrained(folder)

@@ -1,13 +1,16 @@
 """The trainer with its objectives chosen, ready to use from Python."""
 
-from pathlib import Path
 from typing import Any, ClassVar
 
+import torch
+from torch import nn
+
 from textgym.agents.policies import Policy
+from textgym.agents.policies.transformer import loaded_policy
 from textgym.agents.training.building import trainer_parts
 from textgym.agents.training.recipes import Recipe, with_overrides
 from textgym.agents.training.schedules import Schedule
-from textgym.agents.training.trainer import Trainer
+from textgym.agents.training.trainer import Trainer, seeded
 from textgym.envs.recorder import Envs
 from textgym.errors import InputError, unknown
 
@@ -15,13 +18,20 @@ from textgym.errors import InputError, unknown
 class Agent(Trainer):
     """Trains `policy` in place, on an env id or a vector env.
 
+    It may be a name, a run folder, or a model of transformers or peft with its `tokenizer`.
     Keywords are a recipe's keys: those of `TrainingConfig`, the objective's, and with an id the env's.
     """
 
     objective: ClassVar[str]
 
-    def __init__(self, env: str | Envs, policy: Policy | str | Path | None = None, **settings: Any) -> None:
+    def __init__(self, env: str | Envs, policy: Any = None, *, tokenizer: Any = None, **settings: Any) -> None:
         envs = None if isinstance(env, str) else env
+        if isinstance(policy, nn.Module) and not isinstance(policy, Policy):
+            own = {key: settings.pop(key) for key in ("lora", "prefix") if key in settings}
+            with seeded(settings.get("seed", 0), torch.device("cpu")):
+                policy = loaded_policy(policy, tokenizer, **own)
+        elif tokenizer is not None:
+            raise InputError("tokenizer goes with a model of transformers that is already loaded.")
         keys = {"env": env if envs is None else {}, "policy": policy, **self.own_keys()}
         recipe = Recipe(**with_overrides(keys, settings))
         if envs is not None and (fixed := [*(recipe.env or ()), *settings.keys() & {"batch_size", "num_envs"}]):
@@ -77,9 +87,7 @@ class OTRL(Agent):
     `schedule` is the paper's for translation and summaries, `annealed`, or for captions, `two_phase`.
     """
 
-    def __init__(
-        self, env: str | Envs, policy: Policy | str | Path | None = None, schedule: str = "annealed", **settings: Any
-    ) -> None:
+    def __init__(self, env: str | Envs, policy: Any = None, schedule: str = "annealed", **settings: Any) -> None:
         if schedule not in OTRL_SCHEDULES:
             raise unknown("schedule", schedule, OTRL_SCHEDULES)
         self._weights = OTRL_SCHEDULES[schedule]

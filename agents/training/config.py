@@ -1,15 +1,19 @@
 """The settings that every way of training shares."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from textgym.agents.generation.decoding import Decoding
 from textgym.agents.policies.layers.linear import has_bfloat16
 from textgym.agents.training.schedules import Schedule
 from textgym.errors import InputError
 from textgym.settings import Settings
+
+
+def _listed(names: Any) -> Any:
+    return () if names in (None, "none") else names.split(",") if isinstance(names, str) else names
 
 
 class TrainingConfig(Settings):
@@ -20,6 +24,16 @@ class TrainingConfig(Settings):
     """Episodes, or streams of text, in an update."""
     samples_per_prompt: int | None = Field(None, ge=1)
     """By default 1, or 4 with the leave-one-out baseline."""
+    micro_batch_size: int | None = Field(None, ge=1)
+    """Score this many episodes at once, and sample 8 times as many. It saves memory, for one more forward pass."""
+    gradient_checkpointing: bool = False
+    """Keep only the inputs of a transformer's layers, and run each again in the backward pass."""
+    temperature: float = Field(1.0, ge=1e-3)
+    """That of the sampled episodes."""
+    top_k: int | None = Field(None, ge=1)
+    """Sample them from this many of the likeliest actions."""
+    top_p: float | None = Field(None, gt=0, le=1)
+    """Sample them from the likeliest actions that have this much probability."""
     lr: float = Field(3e-4, ge=0)
     """Adam's learning rate."""
     lr_schedule: Schedule = 1.0
@@ -51,6 +65,11 @@ class TrainingConfig(Settings):
     """`cpu`, `cuda` or `cuda:N`; `auto` takes CUDA where there is one."""
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
     """`auto` takes bfloat16 where the hardware has it."""
+    report_to: Annotated[tuple[Literal["tensorboard", "wandb", "mlflow"], ...], BeforeValidator(_listed)] = ()
+    """Where to log each update, beside the run folder: one of these or a list."""
+
+    def sampling(self) -> Decoding:
+        return Decoding(temperature=self.temperature, top_k=self.top_k, top_p=self.top_p)
 
     def torch_device(self) -> torch.device:
         has_cuda = torch.cuda.is_available()

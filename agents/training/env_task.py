@@ -11,18 +11,20 @@ from textgym.agents.evaluation.kl import log_ratios
 from textgym.agents.evaluation.played_split import PlayedSplit
 from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.generation.episodes import check_fit, play, reset, text_envs, wrapper_masks
-from textgym.agents.generation.sampling import greedy
+from textgym.agents.generation.reshaping import Reshaping
+from textgym.agents.generation.sampling import chooser, greedy
 from textgym.agents.policies import Padded, Policy
 from textgym.agents.policies.layers.softmax_buffer import SoftmaxBuffer
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.guards import check_rewards, checked
 from textgym.agents.training.objective import Objective
 from textgym.agents.training.order import Order
-from textgym.agents.training.rollout import Need, Rollout, Samples, TeacherForced, score
+from textgym.agents.training.rollout import Need, Rollout, Samples, TeacherForced, scored
 from textgym.agents.training.task import Task
 from textgym.envs.recorder import Envs
 from textgym.errors import InputError
 from textgym.rewards import Reward
+from textgym.text.conversations import as_prompt
 
 _VALIDATION_EPISODES = 1000
 _UNPENALISED_KL_EVERY = 10  # updates: without a penalty the prior is run only to log the KL
@@ -58,14 +60,20 @@ class EnvTask(Task):
         return rollout
 
     def _add_samples(self, rollout: Rollout, kl_cost: float, with_prior: bool) -> None:
-        self._buffer.clear()
-        episodes = play(
-            self.envs, rollout.policy, rollout.examples, lambda each, *_: each.buffered(self._buffer).sample()
-        )
-        distribution, log_probs = score(rollout.policy, checked(episodes), self._buffer)
+        policy, sampling, buffer = rollout.policy, self.config.sampling(), self._buffer
+        reshaping, choose = None, chooser(sampling, None)
+        buffer.clear()
+        if sampling.reshapes:
+            reshaping = Reshaping.of(sampling, self.envs.num_envs, self.env.config.max_length, len(self.vocab))
+            choose = reshaping.choose
+        elif not policy.micro_batch_size:
+            choose = lambda distribution, *_: distribution.buffered(buffer).sample()  # noqa: E731
+        episodes = checked(play(self.envs, policy, rollout.examples, choose))
+        distribution, log_probs, untruncated = scored(policy, episodes, reshaping, buffer)
         bonuses = -self.config.entropy * log_probs.detach()
         if with_prior:
-            ratios = log_ratios(log_probs, self.prior, episodes.prompts, episodes.completions, episodes.constraint)
+            texts = episodes.prompts, episodes.completions
+            ratios = log_ratios(untruncated, self.prior, *texts, episodes.constraint, reshaping)
             rollout.log_ratios, rollout.kl, bonuses = ratios, ratios.sum(1).mean().item(), bonuses - kl_cost * ratios
         rollout.samples = Samples(
             **vars(episodes),
@@ -73,6 +81,7 @@ class EnvTask(Task):
             log_probs=log_probs,
             old_log_probs=log_probs.detach(),
             bonuses=bonuses,
+            reshaping=reshaping,
         )
 
     def prepare(self, policy: Policy, objectives: Sequence[Objective]) -> None:
@@ -102,7 +111,7 @@ class EnvTask(Task):
             raise InputError(f"select_by={config.select_by} needs references, and {examples.origin} has none.")
         if self.validate_every and wrapper_masks(self.envs):
             raise InputError("Validation makes envs of its own, which would lack this wrapper's action_masks().")
-        policy.follow(policy.with_own_bans(env.rules()))
+        policy.follow(policy.with_own_bans(self.env.rules))
         self.prior = policy.frozen_copy()
 
     def _check(self, objective: Objective) -> None:
@@ -126,12 +135,16 @@ class EnvTask(Task):
 
     def samples(self, policy: Policy, count: int) -> list[tuple[str, str]]:
         played = PlayedSplit(policy, self.env.config, self.config.decoding, count, self.config.seed)
-        return [(output["prompt"], output["text"]) for output in played.outputs()]
+        return [(as_prompt(output["prompt"]), output["text"]) for output in played.outputs()]
+
+    def prompts_of(self, rollout: Rollout) -> list[str]:
+        return [str(self.env.examples[index].prompt) for index in rollout.examples]
 
     def fingerprint(self) -> object:
-        examples, rules = self.env.examples, self.env.config.rules().model_dump(exclude={"abstractor"})
+        examples, rules = self.env.examples, self.env.config.rules().model_dump(exclude={"abstractor", "constraint"})
         texts = [zlib.crc32(np.ascontiguousarray(each.values).data) for each in (examples.prompts, examples.references)]
-        return len(examples), texts, rules, self.env.reward.signature
+        constraint = self.env.config.constraint
+        return len(examples), texts, rules, getattr(constraint, "__name__", constraint), self.env.reward.signature
 
     def recipe_keys(self) -> dict[str, Any]:
         return {"env": self.env.config.to_yaml()}

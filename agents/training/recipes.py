@@ -21,6 +21,7 @@ from textgym.storage.hub import hub_name
 from textgym.storage.run_config import load_config_file
 
 DEFAULT_RECIPE = "sentence-completion"
+SAMPLING_KEYS = ("temperature", "top_k", "top_p")
 _DEEPEST_BASE = 8
 
 
@@ -59,6 +60,9 @@ class Recipe(TrainingConfig):
     def training(self) -> TrainingConfig:
         return TrainingConfig(**{key: getattr(self, key) for key in TrainingConfig.model_fields})
 
+    def loggers(self) -> tuple[str, ...]:
+        return (*self.report_to, *["tensorboard"] * self.tensorboard)
+
     def task_settings(self) -> EnvConfig | TextConfig:
         return config_in(self.env or {}) if self.text is None else self.text
 
@@ -68,7 +72,7 @@ class Recipe(TrainingConfig):
         if self.pretrain is None or not is_new:
             return None
         keys = self.given_keys() | {"name": f"{self.name} (pretraining)", "pretrain": None, "report": False}
-        return Recipe(**with_overrides(keys, self.pretrain))
+        return Recipe(**with_overrides({key: keys[key] for key in keys if key not in SAMPLING_KEYS}, self.pretrain))
 
     def given_keys(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True)
@@ -112,7 +116,9 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     keys, overrides = dict(keys), {"batch_size" if key == "num_envs" else key: overrides[key] for key in overrides}
     if overrides.get("kl") == 0:
         keys.pop("target_kl", None)
-    sampling = [key for key in overrides if key.rpartition(".")[2] in ("temperature", "top_k", "top_p")]
+    if overrides.get("temperature") == 0:  # nothing is learned from greedy rollouts
+        overrides["decoding.temperature"] = overrides.pop("temperature")
+    sampling = [key for key in overrides if key.rpartition(".")[2] in SAMPLING_KEYS]
     if any(_full_path(key, keys)[0] == "decoding" for key in sampling):
         keys.pop("decoding", None)
     if "lora" in overrides and not (
@@ -153,7 +159,7 @@ def _full_path(dotted: str, keys: Mapping[str, Any]) -> list[str]:
         fields["policy"] = {field for model in POLICIES.values() for field in model.model_fields} - fields.get(
             "env", set()
         )
-    fields["decoding"] = Decoding.model_fields.keys() - fields.get("env", set())  # in an env, max_length is the env's
+    fields["decoding"] = Decoding.model_fields.keys() - fields.get("env", set()) - fields["training"]
     if key in Recipe.model_fields.keys() - fields["training"]:
         return [key, *rest]
     holders = [section for section in fields if key in fields[section]]

@@ -21,7 +21,8 @@ from textgym.storage.run_config import Fingerprints, RunConfig, without_records
 from textgym.storage.run_files import CONFIG_FILE
 from textgym.storage.saved_policies import POLICY_FILE
 
-_MAY_CHANGE = {"updates", "epochs", "device", "save_every", "tensorboard", "patience", "report"}
+_MAY_CHANGE = {"updates", "epochs", "device", "save_every", "tensorboard", "patience", "report", "report_to"}
+_MAY_CHANGE |= {"micro_batch_size", "gradient_checkpointing"}  # for a machine with less memory
 
 
 def without_repeats(overrides: Mapping[str, Any], saved: RunConfig) -> dict[str, Any]:

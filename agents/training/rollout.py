@@ -7,7 +7,10 @@ from typing import Any, Literal
 from torch import Tensor
 
 from textgym.agents.generation.episodes import Episodes
+from textgym.agents.generation.reshaping import Reshaping
+from textgym.agents.generation.scoring import Scores, score
 from textgym.agents.policies import Distribution, Padded, Policy, Prompts
+from textgym.agents.policies.constraints import Bans
 from textgym.agents.policies.layers.softmax_buffer import SoftmaxBuffer
 from textgym.compiled import Array
 from textgym.envs.recorder import Envs
@@ -28,6 +31,8 @@ class Samples(Episodes):
     """The same when they were sampled, with no gradient."""
     bonuses: Tensor
     """(B, T): the entropy bonus less the KL penalty. Add them to `rewards`."""
+    reshaping: Reshaping | None
+    """The temperature, top-k and top-p that `log_probs` include."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,7 @@ class TeacherForced:
     @staticmethod
     def of(policy: Policy, prompts: Prompts, texts: Padded, inputs: Padded | None = None) -> TeacherForced:
         """The policy reads `inputs`, if they are given, in place of the texts."""
-        distribution = policy.forward(prompts, texts if inputs is None else inputs, dropout=True)
-        return TeacherForced(texts, distribution, texts.spread(distribution.log_prob(texts.flat)))
+        return TeacherForced(texts, *score(policy, prompts, texts, inputs=inputs, dropout=True)[:2])
 
 
 @dataclass
@@ -79,26 +83,24 @@ class Rollout:
     """For an objective that plays the `examples` its own way, in `prepare`."""
 
 
-def score(policy: Policy, episodes: Episodes, buffer: SoftmaxBuffer | None = None) -> tuple[Distribution, Tensor]:
-    """The distribution before each action, under the episodes' constraint, and the (B, T) log-probabilities.
-
-    `buffer` is the one that they were sampled into.
-    """
-    actions = episodes.completions
-    unmasked, allowed = policy.forward(episodes.prompts, actions), episodes.constraint.along(actions)
-    distribution = unmasked.masked(allowed)
-    if buffer is None or buffer.is_empty() or (allowed is not None and allowed.dim() == 2):
-        return distribution, actions.spread(distribution.log_prob(actions.flat))
+def scored(
+    policy: Policy, episodes: Episodes, reshaping: Reshaping | None, buffer: SoftmaxBuffer | None = None
+) -> Scores:
+    """Under the episodes' constraint. `buffer` is the one that they were sampled into."""
+    actions, constraint = episodes.completions, episodes.constraint
+    if buffer is None or buffer.is_empty() or not isinstance(constraint, Bans):
+        return score(policy, episodes.prompts, actions, constraint, reshaping)
+    unmasked, allowed = policy.forward(episodes.prompts, actions), constraint.allowed()
     as_drawn = actions.mask.nonzero()[:, 1].argsort(stable=True)
     log_probs = unmasked.select(as_drawn).masked(allowed).buffered(buffer).log_prob(actions.flat[as_drawn])
-    return distribution, actions.spread(log_probs[as_drawn.argsort()])
+    return Scores(unmasked.masked(allowed), spread := actions.spread(log_probs[as_drawn.argsort()]), spread)
 
 
 def rescored(rollout: Rollout) -> Rollout:
     """The same samples and targets, as the policy's present weights see them."""
     new = copy.copy(rollout)
     if hasattr(rollout, "samples"):
-        distribution, log_probs = score(rollout.policy, rollout.samples)
+        distribution, log_probs, _ = scored(rollout.policy, rollout.samples, rollout.samples.reshaping)
         new.samples = replace(rollout.samples, distribution=distribution, log_probs=log_probs)
     if hasattr(rollout, "teacher_forced"):
         new.teacher_forced = TeacherForced.of(rollout.policy, rollout.prompts, rollout.targets)

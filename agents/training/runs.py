@@ -14,6 +14,7 @@ from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.policies import Policy
 from textgym.agents.training.building import trainer_parts
 from textgym.agents.training.env_task import EnvTask
+from textgym.agents.training.loggers import check_installed
 from textgym.agents.training.recipes import Recipe, with_overrides
 from textgym.agents.training.resuming import check_settings, checked_task, without_repeats
 from textgym.agents.training.run_folder import RunFolder
@@ -31,7 +32,8 @@ class Run:
     def __init__(self, recipe: Recipe, trainer: Trainer, folder: RunFolder) -> None:
         self.recipe, self.trainer, self.folder = recipe, trainer, folder
         self.total = _total_updates(recipe, trainer)
-        self._board = _tensorboard(folder.path, trainer.updates) if recipe.tensorboard else None
+        trainer.report_to, trainer.log_folder = recipe.loggers(), folder.path
+        check_installed(trainer.report_to)
         _check_same_everywhere(self.total, trainer)
         folder.write_config(_config(recipe, trainer), trainer.fingerprints)
         folder.write_metrics(trainer.history)
@@ -73,7 +75,7 @@ class Run:
 
         def after_update(metrics: Metrics) -> object:
             nonlocal saved_at
-            self._log(metrics)
+            self.folder.append_metrics(metrics)
             if time.monotonic() - saved_at >= self.recipe.save_every and not distributed.rank:
                 self.folder.write_checkpoint(self.trainer)
                 saved_at = time.monotonic()
@@ -88,8 +90,6 @@ class Run:
                     self.folder.write_checkpoint(self.trainer)
             raise
         self.folder.write_checkpoint(self.trainer)
-        if self._board:
-            self._board.close()
 
     def samples(self, policy: Policy) -> list[tuple[str, str]]:
         """Prompts and the policy's completions of them, which are also added to the folder."""
@@ -112,12 +112,6 @@ class Run:
         report = {"split": "test", **scores, "start": first.statistics() | first.corpus_scores()}
         self.folder.write_report(report, outputs := played.outputs())
         return report, outputs
-
-    def _log(self, metrics: Metrics) -> None:
-        self.folder.append_metrics(metrics)
-        for name, value in metrics.items() if self._board else ():
-            if isinstance(value, float):
-                self._board.add_scalar(name, value, metrics["update"])  # type: ignore[union-attr]
 
 
 def new_runs(recipe: Recipe, path: Path) -> Iterator[Run]:
@@ -177,8 +171,7 @@ def _checked_trainer(recipe: Recipe) -> Trainer:
     trainer = Trainer(*trainer_parts(recipe))
     _total_updates(recipe, trainer)
     trainer.task.samples(trainer.policy, _TRIAL_EPISODES)  # a reward that cannot be paid fails here
-    if recipe.tensorboard:
-        _summary_writer()
+    check_installed(recipe.loggers())
     return trainer
 
 
@@ -207,15 +200,3 @@ def _total_updates(recipe: Recipe, trainer: Trainer) -> int:
     if recipe.epochs is None:
         raise InputError("A recipe needs `updates` or `epochs`.")
     return math.ceil(recipe.epochs * trainer.task.updates_per_epoch)
-
-
-def _tensorboard(folder: Path, updates: int) -> Any:
-    return _summary_writer()(folder / "tensorboard", purge_step=updates + 1)
-
-
-def _summary_writer() -> Any:
-    try:
-        from torch.utils.tensorboard import SummaryWriter
-    except ImportError:
-        raise InputError("tensorboard=true needs TensorBoard: pip install tensorboard") from None
-    return SummaryWriter

@@ -9,7 +9,7 @@ from textgym.agents.evaluation.played_split import evaluate_policy
 from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.policies import load_policy
 from textgym.agents.policies.vision import extract_features
-from textgym.agents.training.recipes import DEFAULT_RECIPE, Recipe, read_recipe, with_overrides
+from textgym.agents.training.recipes import DEFAULT_RECIPE, SAMPLING_KEYS, Recipe, read_recipe, with_overrides
 from textgym.agents.training.run_folder import RunFolder
 from textgym.agents.training.text_task import TextTask
 from textgym.data.corpus import load_corpus
@@ -37,6 +37,7 @@ def evaluate_saved(
     own = recipe is None and folder is not None
     keys = read_recipe(folder / CONFIG_FILE if folder and own else recipe or DEFAULT_RECIPE)
     partial = own and drop_untrusted(keys.get("env"))
+    overrides = {f"decoding.{key}" if key in SAMPLING_KEYS else key: value for key, value in overrides.items()}
     given = {key.rpartition(".")[2] for key in overrides}
     if "data" in given and not (own and folder and _has_moved(folder, Recipe(**with_overrides(keys, overrides)))):
         overrides = {"held_out": 0, **overrides}  # new data is measured whole

@@ -39,6 +39,10 @@ class Task(nn.Module, ABC):
     def samples(self, policy: Policy, count: int) -> list[tuple[str, str]]:
         """Prompts and completions that show what the policy has learned."""
 
+    def prompts_of(self, rollout: Rollout) -> list[str]:
+        """As text, for a table of its samples."""
+        return []
+
     @abstractmethod
     def fingerprint(self) -> object:
         """Equal on two machines whose data and rules are equal, wherever their files lie."""

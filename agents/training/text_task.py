@@ -36,6 +36,8 @@ class TextTask(Task):
     def __init__(self, text: TextConfig, training: TrainingConfig, vocab: Vocabulary | None) -> None:
         super().__init__()
         self.settings = self.text = text
+        if training.micro_batch_size:
+            raise InputError("micro_batch_size needs an env, and this recipe has text. Lower batch_size or window.")
         self.seed = training.seed
         self.streams, self.vocab = load_streams(text, vocab)
         words = len(self.streams.get("train", ()))

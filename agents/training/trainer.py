@@ -1,6 +1,7 @@
 """The one training loop: a weighted sum of objectives, minimised by Adam.
 
-To add a method, subclass `Objective` with a `name` and a `loss(rollout, head)`, as each file of `objectives/` does.
+To add a method, subclass `Objective` with a `name` and a `loss(rollout, head)`, as each file of `objectives/` does;
+importing it is enough. Its `needs` name the parts of the `Rollout` to collect, and `head` is any weights of its own.
 """
 
 import contextlib
@@ -19,7 +20,8 @@ from textgym.agents.evaluation.statistics import Metrics
 from textgym.agents.policies import Policy
 from textgym.agents.training.config import TrainingConfig
 from textgym.agents.training.kl_controller import KLController
-from textgym.agents.training.metrics import statistics
+from textgym.agents.training.loggers import Loggers, check_installed, new_log_folder
+from textgym.agents.training.metrics import Table, completions_table, statistics
 from textgym.agents.training.objective import Objective
 from textgym.agents.training.optimizer import Optimizer
 from textgym.agents.training.rollout import rescored
@@ -28,6 +30,7 @@ from textgym.agents.training.schedules import value_at
 from textgym.agents.training.task import Task
 from textgym.envs.fingerprints import fingerprints_if_found
 from textgym.errors import InputError
+from textgym.rewards.batch_functions import TRAINER_STATE, TrainerState
 from textgym.storage.run_files import out_of_patience
 
 
@@ -43,6 +46,8 @@ class Trainer:
         self.is_between_updates = True
         """False while the weights are ahead of `history`."""
         self._folder: RunFolder | None = None
+        self.report_to, self.log_folder = tuple[str, ...](config.report_to), new_log_folder()
+        check_settings(policy, objectives, config)
         task.prepare(policy, objectives)
         self.fingerprints = fingerprints_if_found(task.settings)
         """Of the data and the reward's code, as training found them."""
@@ -51,8 +56,8 @@ class Trainer:
         self.optimizer = Optimizer(policy, self.heads, config)
         self.kl_controller = KLController(config.kl, config.target_kl)
 
-    def _update(self, progress: float) -> Metrics:
-        """Collect a rollout, descend on the objectives' losses, steer the KL's cost, and give the numbers to log."""
+    def _update(self, progress: float, state: TrainerState) -> tuple[Metrics, Table]:
+        """Collect a rollout, descend on the objectives' losses, steer the KL's cost, and give what to log."""
         weights = {objective.name: value_at(objective.weight, progress) for objective in self.objectives}
         active = [(each, head) for each, head in zip(self.objectives, self.heads, strict=True) if weights[each.name]]
         needs, kl_cost = {need for objective, _ in active for need in objective.needs}, self.kl_controller.cost
@@ -64,9 +69,8 @@ class Trainer:
 
         self.optimizer.schedule(progress)
         logged: Metrics = {}
-        for step in range(
-            max((objective.steps_per_batch() for objective, _ in active), default=0)
-        ):  # PPO takes several
+        steps = max((objective.steps_per_batch() for objective, _ in active), default=0)  # PPO takes several
+        for step in range(steps):
             with self._autocast():
                 rollout = rescored(rollout) if step else rollout
                 losses = {each.name: each.loss(rollout, head) for each, head in active if step < each.steps_per_batch()}
@@ -76,7 +80,8 @@ class Trainer:
             logged |= {f"loss/{name}": loss.item() for name, loss in losses.items()}
 
         self.kl_controller.update(rollout.kl)
-        return distributed.averaged(logged | statistics(rollout, kl_cost))
+        table = completions_table(rollout, self.task.prompts_of(rollout), state) if self.report_to else {}
+        return distributed.averaged(logged | statistics(rollout, kl_cost, state)), table
 
     @property
     def updates(self) -> int:
@@ -101,20 +106,13 @@ class Trainer:
         if not isinstance(updates, int | np.integer) or updates < 0:
             raise InputError(f"updates must be a whole number from 0, not {updates!r}.")
         total = self.updates + updates
-        start: Metrics = {}
-        if self.task.validate_every and self.policy.origin and not self.history:
-            start = self._validate("start")  # a trained start is kept unless training beats it
-        while self.updates < total:
-            started, own_seed = time.perf_counter(), [distributed.rank] if distributed.rank else []
-            with seeded([self.config.seed, self.updates, *own_seed], self.policy.device):
-                metrics = {"update": self.updates + 1} | self._update(progress=self.updates / total)
-            metrics["words_per_second"] = metrics["words"] / (time.perf_counter() - started)
-            self.history.append(metrics := metrics | ({} if self.history else start))
-            self.is_between_updates, every = True, self.task.validate_every
-            if every and (metrics["update"] % every == 0 or metrics["update"] == total):
-                metrics |= self._validate("valid")
-            if any(distributed.gathered(callback is not None and callback(metrics) is False)) or self.out_of_patience:
-                break
+        names = self.report_to if updates else ()
+        with contextlib.closing(Loggers(names, self.log_folder, self.recipe, self.updates)) as loggers:
+            while self.updates < total:
+                metrics, table = self._validated_update(total)
+                loggers.log(metrics, table)
+                if any(distributed.gathered(_asks_to_stop(callback and callback(metrics)))) or self.out_of_patience:
+                    break
         return self
 
     def save(self, folder: str | Path) -> None:
@@ -137,6 +135,25 @@ class Trainer:
             **self.config.model_dump(),
         }
 
+    def _validated_update(self, total: int) -> tuple[Metrics, Table]:
+        """One update, with any validation that is due."""
+        every, own_seed = self.task.validate_every, [distributed.rank] if distributed.rank else []
+        was_trained = every and self.policy.origin and not self.history  # then it is kept unless training beats it
+        start = self._validate("start") if was_trained else {}
+        started, state = (
+            time.perf_counter(),
+            TrainerState(self.updates, total, self.updates / self.task.updates_per_epoch),
+        )
+        with TRAINER_STATE.set(state), seeded([self.config.seed, self.updates, *own_seed], self.policy.device):
+            metrics, table = self._update(self.updates / total, state)
+        metrics = {"update": self.updates + 1} | metrics
+        metrics["words_per_second"] = metrics["words"] / (time.perf_counter() - started)
+        self.history.append(metrics := metrics | start)
+        self.is_between_updates = True
+        if every and (self.updates % every == 0 or self.updates == total):
+            metrics |= self._validate("valid")
+        return metrics, table
+
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.policy.device.type, torch.bfloat16, self.config.uses_bfloat16())
 
@@ -146,6 +163,22 @@ class Trainer:
         if self.best is None or score > self.best[0]:
             self.best = score, self.policy.frozen_copy().state_dict()
         return {f"{label}/{name}": value for name, value in {**metrics, "score": score}.items()}
+
+
+def check_settings(policy: Policy, objectives: Sequence[Objective], config: TrainingConfig) -> None:
+    """Give the policy those that are its own to follow."""
+    if config.sampling().reshapes and not any(each.needs & {"samples", "log_ratios"} for each in objectives):
+        raise InputError(
+            "temperature, top_k and top_p shape sampled episodes, which these objectives do not use. "
+            "For validation and reports, set decoding.temperature."
+        )
+    check_installed(config.report_to)
+    policy.save_memory(config.micro_batch_size, config.gradient_checkpointing)
+
+
+def _asks_to_stop(answer: object) -> bool:
+    """False does, also as NumPy or torch gives it."""
+    return (answer.tolist() if hasattr(answer, "tolist") else answer) is False
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import chat
 import commands
 import envs
 import learning
@@ -67,14 +68,16 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    cases = {case.work: case for module in (envs, rewards, learning, libraries, commands) for case in module.cases()}
+    cases = {
+        case.work: case for module in (envs, rewards, learning, libraries, chat, commands) for case in module.cases()
+    }
     results = json.loads(options.json.read_text()) if options.json and options.json.exists() else {}
     rewards.warm_up()
     failed = False
     for work, case in cases.items():
         if any(pattern in work for pattern in options.patterns):
             try:
-                sides = measure_apart(case) if case.peer == envs.A_TENTH else measure(case)
+                sides = measure_apart(case) if case.apart or case.peer == envs.A_TENTH else measure(case)
             except Exception as error:
                 failed = True
                 print(f"{work}: FAILED with {error!r}", file=sys.stderr)

@@ -34,6 +34,8 @@ class Case:
     """Sets the work up, which is not timed."""
     peer: str = ""
     theirs: Callable[[], Work] | None = None
+    apart: bool = False
+    """Whether the sides run in processes of their own, as one would reuse the other's memory."""
 
 
 class Side(NamedTuple):

@@ -30,7 +30,7 @@ def _begin_trusting(context: typer.Context, trust: bool) -> bool:
 
 Trust = Annotated[
     bool,
-    typer.Option("--trust", callback=_begin_trusting, help="Run the reward code that someone else's run names."),
+    typer.Option("--trust", callback=_begin_trusting, help="Run the code that someone else's run names."),
 ]
 """Acts by itself, for as long as the command runs."""
 

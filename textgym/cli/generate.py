@@ -1,14 +1,16 @@
 """`textgym generate`."""
 
+import json
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from textgym.cli.arguments import parse_overrides
+from textgym.cli.arguments import Trust, parse_overrides
 from textgym.cli.output import echo, note
 from textgym.errors import InputError
+from textgym.text.conversations import Conversation, as_prompt, as_written
 
 if TYPE_CHECKING:
     from textgym.agents import Policy
@@ -18,8 +20,12 @@ def generate(
     policy: Annotated[str, typer.Argument(help="A run folder, wikitext2, or hf:NAME.")],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Decoding settings.")] = None,
     prompt: Annotated[str | None, typer.Option(help="The text to complete or answer.")] = None,
-    file: Annotated[Path | None, typer.Option(help="A file with a prompt, or an image's path, on each line.")] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="A prompt or an image's path on each line, or JSON records.")
+    ] = None,
     image: Annotated[list[Path] | None, typer.Option(help="An image to caption; repeat for more.")] = None,
+    chat: Annotated[bool | None, typer.Option(help="Read text as a user's message. By default as in the run.")] = None,
+    system: Annotated[str | None, typer.Option(help="A system message to put before each prompt.")] = None,
     count: Annotated[int, typer.Option("-n", min=1, max=1_000_000, help="How many for each prompt.")] = 1,
     seed: Annotated[int | None, typer.Option(min=0, max=(1 << 63) - 1)] = None,
     temperature: Annotated[float | None, typer.Option(help="Sample at this temperature; 0 is greedy.")] = None,
@@ -27,13 +33,14 @@ def generate(
     top_p: float | None = None,
     beam: Annotated[int | None, typer.Option(help="Search this wide instead of sampling.")] = None,
     max_length: int | None = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object on a line for each.")] = False,
+    trust: Trust = False,
 ) -> None:
-    """Print a line for each prompt: its completion, after the prompt itself if that is continued.
+    """Print each prompt's completion, after the prompt itself if that is continued.
 
     Words are chosen as in the run's validation, unless you say otherwise.
     """
     from textgym.agents import load_policy
-    from textgym.data.lines import read_texts
 
     if (prompt is not None) + bool(file) + bool(image) > 1:
         raise InputError("Give only one of --prompt, --file and --image.")
@@ -41,7 +48,7 @@ def generate(
     continues = model.continues
     if not file and (model.sees_images != bool(image) or not (continues or image or prompt is not None)):
         raise InputError(f"This policy needs {'--image FILE' if model.sees_images else '--prompt TEXT'} or --file.")
-    prompts = read_texts(file) if file else [str(path) for path in image or ()] or [prompt or ""]
+    prompts = _prompts_in(file) if file else [str(path) for path in image or ()] or [prompt or ""]
     if model.sees_images:
         prompts = [name.strip() for name in prompts if name.strip()]
     else:
@@ -52,6 +59,7 @@ def generate(
         "top_p": top_p,
         "beam": beam,
         "max_length": max_length,
+        "chat": chat,
     }
     asked = {key: value for key, value in options.items() if value is not None} | parse_overrides(overrides or ())
     seed = asked.pop("seed", seed)
@@ -60,10 +68,34 @@ def generate(
     if count > 1 and asked.get("beam"):
         raise InputError("Beam search finds one completion. Leave out -n, or --beam to sample.")
     samples = asked.keys() & {"temperature", "top_k", "top_p"} or count > 1
+    if system is not None or model.vocab.wraps_text(asked.get("chat", model.rules.chat)):
+        prompts = [_as_messages(each, system) for each in prompts]
     prompts = [each for each in prompts for _ in range(count)]
     texts = model.generate(prompts, seed=seed, **({} if samples else _own_decoding(policy)) | asked)
     for given, text in zip(prompts, texts, strict=True):
-        echo(" ".join((model.vocab.continued(given, text) if continues else text).split()))
+        if as_json:
+            print(json.dumps({"prompt": as_written(given), "completion": text}))
+        else:
+            echo(
+                model.vocab.continued(given, text).strip(" ")
+                if continues and not isinstance(given, Conversation)
+                else text
+            )
+
+
+def _prompts_in(file: Path) -> list[str]:
+    from textgym.data.json_files import JSON_FORMATS
+    from textgym.data.lines import read_texts
+    from textgym.data.records import Columns, read_file
+    from textgym.data.text_files import format_of
+
+    is_json = format_of(file) in JSON_FORMATS
+    return read_file(file, Columns(references=()), None).prompts if is_json else read_texts(file)
+
+
+def _as_messages(prompt: str, system: str | None) -> Conversation:
+    first = [] if system is None else [{"role": "system", "content": system}]
+    return Conversation(first + as_prompt(prompt, chat=True).messages)
 
 
 def _note_unread_words(model: Policy, prompts: list[str]) -> None:

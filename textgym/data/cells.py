@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from textgym.errors import InputError
+from textgym.text.conversations import Conversation, holds_messages
 
 GIVEN_TWICE = object()
 """Stands for the value of a key that a JSON object repeats."""
@@ -23,6 +24,7 @@ _QUOTED = r"""[bu]?(?:'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+")"""
 _SCALAR = re.compile(rf"np\.(?:str|bytes)_\(({_QUOTED})\)|(?=b)({_QUOTED})")
 _OPENING = re.compile(r"[\[({]|array\(\[|Index\(\[")
 _PYTHON_DICT = re.compile(r"\[?\{(.*, )?'(text|content)': .*\}\]?\Z", re.DOTALL)
+_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:.*\]\s*""", re.DOTALL)
 _PANDAS_ARRAY = re.compile(r"(?:<\w+>\n)?(\[.*\])\n(?:Length: \d+, dtype: |Categories \().*", re.DOTALL)
 _SERIES_END = re.compile(r"\n(?:Name: .*, )?(?:Length: \d+, )?dtype: \w+\Z")
 _PARTS = re.compile(
@@ -44,7 +46,7 @@ _AS_JSON = "Save the table as JSON Lines: frame.to_json(FILE, orient='records', 
 def texts_of(value: Any) -> Sequence[str]:
     """Text, a number or a collection of texts, as Python, NumPy or pandas holds it. A missing item is blank."""
     if isinstance(value, str):
-        return (str(value),)
+        return (value if isinstance(value, Conversation) else str(value),)
     if type(value) is list and set(map(type, value)) <= {str}:
         return value
     if value is GIVEN_TWICE:
@@ -55,6 +57,8 @@ def texts_of(value: Any) -> Sequence[str]:
         return (str(value),)
     if isinstance(value, bytes):
         return (_decoded(value),)
+    if holds_messages(value):
+        return (Conversation(value),)
     if hasattr(value, "tolist"):
         return texts_of(value.tolist())
     if isinstance(value, list | tuple | set | frozenset):
@@ -97,6 +101,8 @@ def texts_in_cell(cell: str, is_prompt: bool = False) -> Sequence[str]:
             raise InputError("holds a printed Series, whose texts may be cut short. Store Series.tolist() instead.")
     if cell[:1] not in "[({ abnI":
         return (cell,)
+    if _MESSAGES.fullmatch(cell):
+        return (Conversation(_messages_in(cell)),)
     literal = cell.strip()
     if literal.startswith("['") and literal.endswith("...") and "]" not in literal:
         raise InputError(f"holds a list that was cut short with '...'. {_AS_JSON}")
@@ -110,6 +116,13 @@ def texts_in_cell(cell: str, is_prompt: bool = False) -> Sequence[str]:
         raise InputError(f"holds a dict, {literal!r:.60}. {_AS_JSON} Then name the field, as in answers.text.")
     texts = _items(literal, is_prompt)
     return (cell,) if texts is None else texts
+
+
+def _messages_in(cell: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return parse(cell.strip())
+    raise InputError(f"holds messages that cannot be read. {_AS_JSON}")
 
 
 def _items(literal: str, is_prompt: bool) -> list[str] | None:

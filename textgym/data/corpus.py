@@ -14,14 +14,16 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from textgym.data.examples import Example, Examples
 from textgym.data.features import ImageConfig
+from textgym.data.generated import arithmetic_records, keyword_records, reversal_records
 from textgym.data.records import Column, Columns
-from textgym.data.reversal import reversal_records
 from textgym.data.sources import Source, reading_defaults, resolve, split_name, with_held_out
 from textgym.data.tokenized import Tokenized, cut_sentences, tokenize_source
 from textgym.errors import InputError
 from textgym.limits import MAX_VOCABULARY
+from textgym.storage.hub import vocabulary_for
 from textgym.storage.saved_policies import ASSETS, vocabulary_of
 from textgym.text.characters import CharacterVocabulary
+from textgym.text.conversations import as_prompt, no_template
 from textgym.text.growing import SHARED, made_once
 from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
@@ -36,7 +38,10 @@ from textgym.text.vocabulary import Vocabulary
 BUILT_IN_DATA = {
     "openings": "Sentence openings sampled from the built-in prior",
     "reverse": "Generated words to say backwards",
+    "arithmetic": "Generated questions on two numbers, with their answers",
+    "keywords": "Generated requests for a sentence that uses three given words",
 }
+_GENERATED = {"arithmetic": arithmetic_records, "keywords": keyword_records}
 _ASCII = string.ascii_letters + string.digits + string.punctuation
 _SPARE_WORDS = 1 << 16
 
@@ -61,7 +66,7 @@ class DataConfig(ImageConfig, PromptWindow):
     language: Annotated[str | None, BeforeValidator(language_code)] = None
     """That of the references; for `zh`, `ja` and `ko`, metrics take sacrebleu's tokenisers."""
     vocabulary: Any = None
-    """A policy's name or folder, a list of words, or a Vocabulary; by default built from the train split."""
+    """A policy's name or folder, a tokenizer, a list of words or a Vocabulary; by default built from the data."""
     vocab_size: int | None = Field(None, ge=3, le=MAX_VOCABULARY)
     """The most words in a built vocabulary."""
     min_count: int = Field(1, ge=1)
@@ -104,6 +109,7 @@ class _Reading:
     copy_slots: int
     sentences: int | None
     scheme: SchemeName
+    chat: bool | str | None
 
 
 class Corpus:
@@ -207,10 +213,12 @@ class Corpus:
     def _read(self, split: str) -> Examples:
         lexicon = self.lexicon  # first, as building a vocabulary tokenises the train split
         texts = self._tokenized.pop(split, None) or self._tokenize(split)
-        ids, origin = lexicon.add(texts.words), str(self.sources[split])
+        ids, origin = lexicon.add(texts.words), str(source := self.sources[split])
         examples = Examples(lexicon, texts.prompts.mapped(ids), texts.references.mapped(ids), texts.groups, origin)
         examples.check_lengths()
-        return examples
+        if (texts.has_messages or self.vocab.wraps_text(self._reading.chat)) and not self.vocab.has_chat_template:
+            raise no_template(self.vocab)
+        return examples if origin in self.left_out else replace(examples, records=lambda: source.read().fields)
 
     def _tokenize(self, split: str) -> Tokenized:
         reading, source = self._reading, self.sources[split]
@@ -220,6 +228,8 @@ class Corpus:
         else:
             style = reading.tokenized, (self.word_vocab if reading.vocab else reading).lowercase
             texts = tokenize_source(source, chunk_splitter(*style), style)
+        if texts.has_messages and (reading.tokenized or reading.opening is not None):
+            raise InputError(f"{source} holds messages, which go with neither tokenized nor opening.")
         if reading.opening is not None and not len(texts.references):
             texts, self.left_out[str(source)] = cut_sentences(texts, reading.opening)
             if not len(texts.prompts):
@@ -240,14 +250,16 @@ class TokenCorpus(Corpus):
 
     def _read(self, split: str) -> Examples:
         examples, reading = super()._read(split), self._reading
-        if reading.tokenized or examples.origin in self.left_out:
+        is_rewritten, chat = reading.tokenized or examples.origin in self.left_out, self.vocab.wraps_text(reading.chat)
+        if is_rewritten:
             writer = self.lexicon.writer_of(SCHEMES["spaces" if reading.tokenized else "joiners"].ordinary)
             written = [examples.written_by(writer, index) for index in range(len(examples))]
         else:
             records = self.sources[split].read()
             written = list(map(Example, records.prompts, records.grouped(), strict=True))
-            if self.word_vocab.scheme == "joiners":
-                return replace(examples, written=written)
+        written = [Example(as_prompt(prompt, chat), references) for prompt, references in written] if chat else written
+        if not is_rewritten and self.word_vocab.scheme == "joiners":
+            return replace(examples, written=written)
         texts = [example.prompt for example in written] + [text for example in written for text in example.references]
         ids, words = tokenize(texts, self.word_vocab.split_chunk)
         ids, count = ids.mapped(self.lexicon.add(words)), len(written)
@@ -298,6 +310,8 @@ def _sources(config: DataConfig, group_by: Column | None) -> Mapping[str, Source
     data, name = config.data, config.data if isinstance(config.data, str) else None
     if name == "reverse":
         return _reversals((config.vocab_size or 12) - 2, config.max_prompt_length, config.columns, group_by)
+    if name in _GENERATED:
+        return _generated(name, config.columns, group_by)
     if name == "openings":
         data = {split: ASSETS / f"openings-{split}.txt" for split in ("train", "valid", "test")}
     return resolve(data, config.columns, group_by, config.has_images)
@@ -308,11 +322,18 @@ def _reversals(words: int, longest: int, columns: Columns, group_by: Column | No
     return resolve(reversal_records(words, longest), columns, group_by)
 
 
+@lru_cache(maxsize=4)
+def _generated(name: str, columns: Columns, group_by: Column | None) -> Mapping[str, Source]:
+    return resolve(_GENERATED[name](), columns, group_by)
+
+
 def _given_vocabulary(given: Any, copy_slots: int, scheme: SchemeName) -> Vocabulary | None:
     if given is None or isinstance(given, Vocabulary):
         return given
     if isinstance(given, str | os.PathLike):
         return vocabulary_of(os.fspath(given))
+    if hasattr(given, "special_tokens_map"):  # a tokenizer of transformers
+        return vocabulary_for(given)
     if isinstance(given, list | tuple) and all(isinstance(word, str) for word in given):
         return Vocabulary(given, copy_slots=copy_slots, scheme=scheme)
-    raise InputError(f"vocabulary takes a policy's name or folder, or a list of words, not {given!r:.60}.")
+    raise InputError(f"vocabulary takes a policy's name or folder, a tokenizer or a list of words, not {given!r:.60}.")

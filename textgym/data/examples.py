@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from textgym.compiled import Array
+from textgym.data.fields import Fields
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
 from textgym.text.growing import made_once
@@ -37,6 +38,8 @@ class Examples:
     """Names the examples in messages."""
     written: Written | None = None
     """The examples as ordinary text, where more than their words matters."""
+    records: Callable[[], Sequence[Fields]] = tuple
+    """Reads each example's other columns, if there are any."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -45,7 +48,11 @@ class Examples:
         references = Ragged.join([part.references for part in parts])
         groups = offsets_of(np.concatenate([np.diff(part.groups) for part in parts]))
         written = None if parts[0].written is None else [example for part in parts for example in part]
-        return cls(parts[0].lexicon, prompts, references, groups, parts[-1].origin, written)
+
+        def records() -> list[Fields]:
+            return [part.fields(index) for part in parts for index in range(len(part))]
+
+        return cls(parts[0].lexicon, prompts, references, groups, parts[-1].origin, written, records)
 
     def __len__(self) -> int:
         return len(self.groups) - 1
@@ -67,7 +74,18 @@ class Examples:
         counts = self.groups[indices + 1] - self.groups[indices]
         references = self.references.take(spans(self.groups[indices], counts))
         written = None if self.written is None else [self.written[index] for index in indices]
-        return Examples(self.lexicon, self.prompts.take(indices), references, offsets_of(counts), self.origin, written)
+        texts, chosen = (self.prompts.take(indices), references, offsets_of(counts)), indices.tolist()
+        return Examples(self.lexicon, *texts, self.origin, written, lambda: [*map(self.fields, chosen)])
+
+    def fields(self, index: int) -> Fields:
+        """An example's columns, apart from its prompt."""
+        records = self.derived("records", self.records)
+        return Fields(records[index] if records else ())
+
+    def columns(self) -> list[Any]:
+        """The names that any example's fields have."""
+        records = self.derived("records", self.records)
+        return self.derived("columns", lambda: [*dict.fromkeys(name for fields in records for name in fields)])
 
     def in_lexicon(self, lexicon: Lexicon) -> Examples:
         """For a lexicon that numbers their words alike."""

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from textgym.data.cells import texts_in_cell, texts_of
-from textgym.data.columns import ABSENT, COLUMNS_ADVICE, Layout, find, no_column, prompt_names
+from textgym.data.columns import ABSENT, COLUMNS_ADVICE, Layout, column_key, find, no_column, prompt_names
 from textgym.data.columns import Column as Column
 from textgym.data.columns import Columns as Columns
+from textgym.data.fields import Fields
 from textgym.data.json_files import JSON_FORMATS, json_rows
 from textgym.data.lines import BINARY_FORMATS, read_texts, refuse_binary
 from textgym.data.tables import TABLE_FORMATS, Rows, is_header, table_rows
@@ -27,6 +28,8 @@ class Records:
     prompts: list[str] = field(default_factory=list)
     references: list[str] = field(default_factory=list)
     counts: list[int] = field(default_factory=list)
+    fields: list[Fields] = field(default_factory=list, repr=False)
+    """Each example's other columns; empty for a source that has none."""
 
     def grouped(self) -> list[list[str]]:
         """Each example's references."""
@@ -37,7 +40,8 @@ class Records:
         """The examples whose prompt passes."""
         kept = list(map(keeps, self.prompts))
         references = [text for group in compress(self.grouped(), kept) for text in group]
-        return Records([*compress(self.prompts, kept)], references, [*compress(self.counts, kept)])
+        prompts, counts, fields = ([*compress(each, kept)] for each in (self.prompts, self.counts, self.fields))
+        return Records(prompts, references, counts, fields)  # type: ignore[arg-type]
 
 
 def is_plain(path: Path, columns: Columns) -> bool:
@@ -129,15 +133,19 @@ def _gather(rows: Rows, unit: str, columns: Columns, group_by: Column | None, *,
                 row = _as_mapping(row, columns)
             if (layout := layouts.get(names := tuple(row))) is None:
                 layout = layouts[names] = _layout(row, columns, group_by, next(iter(layouts.values()), None))
-            prompt = " ".join(_texts(row, layout.prompt, in_cells, True))
+            parts = _texts(row, layout.prompt, in_cells, True)
+            prompt = parts[0] if len(parts) == 1 else " ".join(parts)
             references = _references(row, layout, in_cells)
             if layout.group_by is None:
                 records.prompts.append(prompt)
                 records.references += references
                 records.counts.append(len(references))
+                records.fields.append(_fields(row, layout))
             else:
                 same = layout.group_by == layout.prompt
-                key = prompt if same else " ".join(_texts(row, layout.group_by, in_cells, True))
+                key = repr(prompt) if same else " ".join(_texts(row, layout.group_by, in_cells, True))
+                if key not in groups:
+                    records.fields.append(_fields(row, layout))
                 first_prompt, shared = groups.setdefault(key, (prompt, []))
                 if first_prompt != prompt:
                     raise InputError(f"the prompt differs from an earlier one with the same {group_by!r}.")
@@ -152,6 +160,13 @@ def _gather(rows: Rows, unit: str, columns: Columns, group_by: Column | None, *,
         records.references += references
         records.counts.append(len(references))
     return records
+
+
+def _fields(row: Mapping[Any, Any], layout: Layout) -> Fields:
+    fields = Fields(row)
+    if fields.pop(layout.prompt, ABSENT) is ABSENT:
+        return Fields({key: value for key, value in row.items() if column_key(key) != column_key(layout.prompt)})
+    return fields
 
 
 def _as_mapping(row: Any, columns: Columns) -> Mapping[Any, Any]:
@@ -210,4 +225,4 @@ def _texts(row: Mapping[Any, Any], column: Column, in_cells: bool, is_prompt: bo
             return texts_in_cell(value, is_prompt)
         return (value,) if type(value) is str else texts_of(value)
     except InputError as error:
-        raise InputError(f"{column!r} {error}") from None
+        raise InputError(f"{column!r}{', ' if str(error).startswith('message') else ' '}{error}") from None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from textgym.data.captions import read_captions
+from textgym.data.columns import Layout
 from textgym.data.named import NAMED_SETS, fetch
 from textgym.data.paragraphs import read_paragraphs
 from textgym.data.records import Column, Columns, Records, is_plain, read_file, read_objects, read_parallel
@@ -17,6 +18,7 @@ from textgym.data.text_files import format_of, read_lines
 from textgym.errors import InputError, unknown
 from textgym.settings import plain
 from textgym.storage.files import content_hash
+from textgym.text.conversations import as_written
 
 SPLITS = {
     "train": "train",
@@ -78,7 +80,7 @@ class Source:
     def fingerprint(self) -> str:
         """Equal for sources that give the same records."""
         files = [(content_hash(path), format_of(path)) for path in self.paths]
-        content = (files, self.columns, self.group_by) if files else self._in_memory
+        content = (files, self.columns, self.group_by) if files else (self._in_memory, self._fields_as_text)
         choice = self.captions, self.running_text, self.only and content_hash(self.only), self.share
         return hashlib.sha256(repr((content, choice)).encode()).hexdigest()
 
@@ -88,23 +90,28 @@ class Source:
         digests = {str(path.resolve()): content_hash(path) + format_of(path) for path in files}
         if self.paths:
             return digests
-        text = json.dumps([self._in_memory.prompts, self._in_memory.grouped()])
+        text = json.dumps([[*map(as_written, self._in_memory.prompts)], self._in_memory.grouped()], default=plain)
         return {"the list of records": hashlib.sha256(text.encode()).hexdigest(), **digests}
 
-    def rows(self) -> list[dict[Column, Any]]:
-        """Plain records with only the columns in use, which read as the objects in memory do."""
+    def rows(self, with_fields: bool) -> list[dict[Column, Any]]:
+        """Plain records, by default with only the prompts and references, which read as the objects in memory do."""
         records, columns = self._in_memory, self.columns
         named = "references" if columns.references is None else columns.references
-        first, *others = (named or ["references"]) if isinstance(named, tuple) else [named]
+        usual = (named or ("references",)) if isinstance(named, tuple) else (named,)
         rows = []
         for number, (prompt, texts) in enumerate(zip(records.prompts, records.grouped(), strict=True)):
-            row: dict[Column, Any] = {columns.prompt: prompt}
-            if texts:
+            row: dict[Column, Any] = {columns.prompt: prompt, **(records.fields[number] if with_fields else {})}
+            first, *others = (with_fields and Layout.of(row, columns, None).references) or usual
+            if texts and (others or first not in row or texts != [str(row[first])]):
                 row |= dict.fromkeys(others) | {first: texts[0] if len(texts) == 1 else texts}
             if self.group_by is not None:
                 row.setdefault(self.group_by, number)
             rows.append(plain(row))
         return rows
+
+    @property
+    def _fields_as_text(self) -> str:
+        return json.dumps(self._in_memory.fields, default=plain, skipkeys=True)
 
     @cached_property
     def _in_memory(self) -> Records:
@@ -254,13 +261,15 @@ def _parallel(paths: list[Path]) -> dict[str, Path]:
     return roles
 
 
-def portable(data: Any, columns: Columns, sources: Callable[[], Mapping[str, Source]]) -> Any:
+def portable(
+    data: Any, columns: Columns, sources: Callable[[], Mapping[str, Source]], with_fields: bool = False
+) -> Any:
     """`data` as YAML can hold it: files named so that they are found from any folder, and records by `Source.rows`."""
 
     def of_split(name: object, part: Any) -> Any:
         if isinstance(part, str | os.PathLike) or (isinstance(part, Mapping) and not _is_by_column(part)):
             return _from_anywhere(part)
-        return sources()[split_name(name)].rows()
+        return sources()[split_name(name)].rows(with_fields)
 
     if _is_by_split(data, columns):
         return {str(name): of_split(name, part) for name, part in data.items()}

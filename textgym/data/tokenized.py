@@ -13,11 +13,12 @@ from textgym.data.sources import Source
 from textgym.errors import InputError
 from textgym.storage.files import cache_home
 from textgym.storage.tensor_files import read_tensors, write_tensors
+from textgym.text.conversations import Conversation
 from textgym.text.ragged import Ragged, offsets_of, spans
 from textgym.text.sentences import roles_of, sentence_ends
 from textgym.text.tokenizing import ChunkSplitter, tokenize
 
-_VERSION = 2  # of reading and tokenising: raising it leaves older caches unused
+_VERSION = 3  # of reading and tokenising: raising it leaves older caches unused
 _WORTH_CACHING = 50_000  # words
 
 Cached = tuple[Mapping[str, Array], Mapping[str, Any]]
@@ -31,6 +32,7 @@ class Tokenized:
     prompts: Ragged
     references: Ragged
     groups: Array
+    has_messages: bool = False
 
     def counts(self, *parts: Ragged) -> Array:
         """How often each word occurs in the given texts."""
@@ -47,11 +49,13 @@ def tokenize_source(source: Source, split: ChunkSplitter, splitter_key: object) 
             texts, words = Ragged.join([names, captions]), words + records.prompts
         else:
             texts, words = tokenize(records.prompts + records.references, split)
-        return {"ids": texts.values, "offsets": texts.offsets, "groups": offsets_of(records.counts)}, {"words": words}
+        arrays = {"ids": texts.values, "offsets": texts.offsets, "groups": offsets_of(records.counts)}
+        return arrays, {"words": words, "has_messages": Conversation in set(map(type, records.prompts))}
 
     arrays, description = cached((source.fingerprint, splitter_key), compute)
     texts, count = Ragged(arrays["ids"], arrays["offsets"]), len(arrays["groups"]) - 1
-    return Tokenized(description["words"], texts.slice(0, count), texts.slice(count, len(texts)), arrays["groups"])
+    prompts, references = texts.slice(0, count), texts.slice(count, len(texts))
+    return Tokenized(description["words"], prompts, references, arrays["groups"], description["has_messages"])
 
 
 def cached(key: object, compute: Callable[[], Cached]) -> Cached:

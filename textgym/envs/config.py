@@ -9,6 +9,7 @@ import gymnasium as gym
 
 from textgym.data.corpus import DataConfig, load_corpus
 from textgym.data.sources import portable
+from textgym.envs.grammars import stored_constraint
 from textgym.errors import InputError, unknown
 from textgym.registration import ENTRY_POINT, built_in_configs
 from textgym.rewards import parse_reward
@@ -28,7 +29,7 @@ class EnvConfig(DataConfig, CompletionRules):
     """A name, a term, a function, or a list or sum of those."""
 
     def rules(self) -> CompletionRules:
-        return CompletionRules(**self.model_dump(include=set(CompletionRules.model_fields)))
+        return CompletionRules(**{key: getattr(self, key) for key in CompletionRules.model_fields})
 
     def within(self, steps: int) -> Self:
         """With episodes of at most this many steps; 0 sets no limit."""
@@ -36,9 +37,10 @@ class EnvConfig(DataConfig, CompletionRules):
 
     def to_yaml(self) -> dict[str, Any]:
         """Plain values that make the same env, for a policy that brings the vocabulary."""
-        plain = self.model_dump(mode="json", exclude={"description", "data", "reward", "vocabulary"})
-        data = portable(self.data, self.columns, lambda: load_corpus(self).sources)
-        return {"data": data, "reward": parse_reward(self.reward).to_config(), **plain}
+        plain = self.model_dump(mode="json", exclude={"description", "data", "reward", "vocabulary", "constraint"})
+        reward = parse_reward(self.reward)
+        data = portable(self.data, self.columns, lambda: load_corpus(self).sources, reward.reads_fields)
+        return {"data": data, "reward": reward.to_config(), **plain, "constraint": stored_constraint(self.constraint)}
 
 
 def load_config(config: str | Path | None, settings: Mapping[str, Any]) -> EnvConfig:

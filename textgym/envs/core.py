@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,22 +10,27 @@ import numpy as np
 from textgym.compiled import Array
 from textgym.data.corpus import Corpus, load_corpus
 from textgym.data.examples import Example, Examples
+from textgym.data.fields import Fields
 from textgym.envs import kernels
 from textgym.envs.codecs.base import ActionCodec
 from textgym.envs.codecs.copying import CopyCodec
 from textgym.envs.codecs.sentences import SentenceCodec
 from textgym.envs.codecs.tokens import TokenCodec
 from textgym.envs.config import EnvConfig
+from textgym.envs.grammars import grammar_of
 from textgym.envs.prompts import ImagePrompts, Prompts, TokenPrompts
+from textgym.envs.stops import stops_of
 from textgym.errors import InputError
 from textgym.limits import MAX_OBSERVED_WORDS
 from textgym.rewards import Batch, parse_reward
 from textgym.rewards.alignment import sentence_pairs
-from textgym.rewards.batch import END_TOKEN, STOP_WORD
+from textgym.rewards.batch import END_TOKEN, MAX_LENGTH, RUNNING, STOP_WORD
 from textgym.rewards.reward_manager import RewardManager
+from textgym.text.conversations import Conversation
 from textgym.text.lexicon import Lexicon
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged, offsets_of
+from textgym.text.rules import CompletionRules
 from textgym.text.sentences import SentenceVocabulary
 from textgym.text.vocabulary import Vocabulary
 
@@ -39,11 +44,12 @@ class CustomExample:
     prompt: list[str]
     references: list[list[str]]
     written: Example
+    fields: Fields
 
     def examples(self, lexicon: Lexicon) -> Examples:
         prompt, *references = (lexicon.add(words).tolist() for words in (self.prompt, *self.references))
         texts = Ragged.of([prompt]), Ragged.of(references), offsets_of([len(references)])
-        return Examples(lexicon, *texts, "the prompt given to reset", [self.written])
+        return Examples(lexicon, *texts, "the prompt given to reset", [self.written], lambda: [self.fields])
 
 
 @dataclass
@@ -66,11 +72,9 @@ class Core:
         self.config, reward = config, parse_reward(config.reward)
         self._use_corpus(corpus := load_corpus(config))
         self.reward = reward.reading(corpus.lexicon.tokenized, config.language, corpus.word_vocab.lowercase)
-        self._lacks_references = self.reward.needing_references and not self.examples.have_references
+        self._is_payable = False
         self.allowed = self._allowed_actions()
-        self._ending_of = np.zeros(len(self.vocab), np.int8)
-        self._ending_of[self.vocab.ids_saying(config.stop_words)] = STOP_WORD
-        self._ending_of[self.vocab.endings(())] = END_TOKEN
+        self.grammar, self.stops = grammar_of(self.vocab, config.constraint), stops_of(self.vocab, config)
 
         self.prefix = np.full((rows, config.max_length), self.vocab.pad_id, np.int32)
         self.steps = np.zeros(rows, np.int32)
@@ -86,6 +90,14 @@ class Core:
         self._codec_kind = codec or _codec_for(self.vocab, config)
         self._make_parts()
         self.reward_manager = RewardManager(self.reward, self.batch)
+
+    @cached_property
+    def rules(self) -> CompletionRules:
+        """The config's, with `chat` decided: by default it holds if all the data's prompts are messages."""
+        chat = self.vocab.wraps_text(self.config.chat)
+        if self.config.chat is None and self.vocab.has_chat_template:
+            chat = all(isinstance(example.prompt, Conversation) for example in self.examples)
+        return self.config.rules().model_copy(update={"chat": chat})
 
     def _use_corpus(self, corpus: Corpus) -> None:
         self.examples = corpus.examples(self.config.split)  # first, as it builds any vocabulary under the lock
@@ -109,17 +121,13 @@ class Core:
         self._rebind()
 
     def seed(self, row: int, seed: int) -> None:
-        """ResetOptions the row's pass over the examples at the place that the seed names."""
+        """Start the row's pass over the examples at the place that the seed names."""
         self.cursors[row] = seed % len(self._order)
 
     def restart(self, rows: Array, start: ResetOptions | None = None) -> None:
         """Begin an episode in each masked row, by default on the next example of its pass."""
-        if self._lacks_references and rows.any() and not (start and start.given):
-            raise InputError(
-                f"The reward {self.reward.needing_references!r} needs references, and {self.examples.origin} has "
-                "none. Put `references` beside each prompt, name their column with columns={'references': ...}, "
-                "or call reset(options={'prompt': ..., 'references': [...]})."
-            )
+        if not self._is_payable and rows.any() and not (start and start.given):
+            self._check_examples()
         if self.corpus.is_overgrown:
             self._use_corpus(self.corpus.pruned())
             self._make_parts()
@@ -137,6 +145,19 @@ class Core:
             self._rebind()
         self.prompts.update(rows, self.batch.example)
 
+    def _check_examples(self) -> None:
+        """That they have all that the reward needs."""
+        examples, reward = self.examples, self.reward
+        if reward.needing_references and not examples.have_references:
+            raise InputError(
+                f"The reward {reward.needing_references!r} needs references, and {examples.origin} has "
+                "none. Put `references` beside each prompt, name their column with columns={'references': ...}, "
+                "or call reset(options={'prompt': ..., 'references': [...]})."
+            )
+        if reward.reads_fields:
+            reward.check_columns(examples.columns(), examples.origin, has_references=examples.have_references)
+        self._is_payable = True
+
     def step(self, actions: Array, limit: int = 0) -> tuple[Array, int]:
         """Each term's share of the reward and then their sum, (K + 1, B); and how many rows finished.
 
@@ -146,6 +167,30 @@ class Core:
         if limit:
             finishing += kernels.cut_off(limit, self.steps, self.endings, self.finished)
         return self.reward_manager.pay(self.moved, self.finished, finishing > 0), finishing
+
+    def play(self, actions: Array, limit: int) -> Array:
+        """Step by (B, T) actions, and give `step`'s shares, (K + 1, B, T). Final terms score all rows at once."""
+        manager, shares = self.reward_manager, np.zeros((len(self.reward.terms) + 1, *actions.shape))
+        started, last_steps = self.endings == RUNNING, np.zeros(len(actions), np.int64)
+        for step, column in enumerate(np.ascontiguousarray(actions.T)):
+            self._advance(column, decoding=manager.pays_each_step)
+            if limit:
+                kernels.cut_off(limit, self.steps, self.endings, self.finished)
+            if manager.pays_each_step:
+                shares[:, :, step] = manager.pay(self.moved, self.finished, final=False)
+            last_steps[self.moved] = step
+        self._decode(started)
+        ended = started & (self.endings != RUNNING)
+        shares[:, np.arange(len(actions)), last_steps] += manager.pay(np.zeros_like(ended), ended, final=True)
+        return shares
+
+    def action_masks(self) -> Array:
+        """(B, V). A row that has ended may take any action that is not banned."""
+        masks = np.broadcast_to(self.allowed, (len(self.steps), len(self.allowed)))
+        if self.grammar:
+            masks, rows = masks.copy(), np.flatnonzero(self.endings == RUNNING)
+            masks[rows] &= self.grammar.allowed([self.prefix[row, : self.steps[row]].tolist() for row in rows])
+        return masks
 
     def texts(self, rows: Array) -> list[str]:
         if self.codec.texts is not None:
@@ -177,17 +222,26 @@ class Core:
         references = self.codec.encode_references(self.batch.examples, groups[example] + choices % counts)
         lengths, eos_id = references.lengths, self.vocab.eos_id
         actions = np.pad(references.padded(eos_id), ((0, 0), (0, 1)), constant_values=eos_id)
-        unended = self._ending_of[actions[np.arange(len(actions)), lengths - 1]] == 0
+        unended = ~self.stops.ended(actions, lengths)
         return actions[:, : self.config.max_length], np.minimum(lengths + unended, self.config.max_length)
 
-    def _advance(self, actions: Array) -> int:
-        finishing = kernels.advance(actions, self._ending_of, *self._stepped)
+    def _advance(self, actions: Array, decoding: bool = True) -> int:
+        finishing = kernels.advance(actions, self.stops.ending_of, *self._stepped)
         if finishing < 0:
             raise self.out_of_range(actions[-1 - finishing])
-        self.codec.decode(self.moved, self.reward_manager.known)
+        if self.stops.look_back:
+            is_open = self.moved & np.isin(self.endings, (RUNNING, MAX_LENGTH))
+            stopped = self.stops.ended(self.prefix, self.steps * is_open)
+            self.endings[stopped], self.finished[stopped] = STOP_WORD, True
+            finishing = int(self.finished.sum())
+        if decoding:
+            self._decode(self.moved)
+        return finishing
+
+    def _decode(self, rows: Array) -> None:
+        self.codec.decode(rows, self.reward_manager.known)
         if self.codec.id_limit > self.batch.sayable or self.codec.words is not self.batch.words:
             self._rebind()
-        return finishing
 
     def out_of_range(self, action: object) -> InputError:
         return InputError(f"Action {action} is out of range: actions are 0 to {len(self.vocab) - 1}.")
@@ -221,6 +275,7 @@ class Core:
             codec.id_limit,
             self.corpus.training,
             texts=codec.texts,
+            actions=(self.prefix, self.steps),
         )
 
     def _rebind(self) -> None:

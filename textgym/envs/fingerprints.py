@@ -14,6 +14,7 @@ from textgym.data.records import Columns
 from textgym.data.sources import Source, portable, reading_defaults, resolve
 from textgym.data.streams import TextConfig
 from textgym.envs.config import EnvConfig
+from textgym.envs.grammars import stored_constraint
 from textgym.errors import InputError
 from textgym.rewards import Term, parse_reward
 from textgym.rewards.user_code import code_name
@@ -57,6 +58,8 @@ def fingerprints_of(config: EnvConfig | TextConfig) -> Fingerprints:
 
 def reward_fingerprints(config: EnvConfig) -> Fingerprints:
     files = {name: content_hash(file) for term in parse_reward(config.reward) for name, file in _files_of(term)}
+    if names_code(name := stored_constraint(config.constraint)):
+        files |= {str(file): content_hash(file) for file in code_files(name)}
     return {"reward": files} if files else {}
 
 

@@ -81,7 +81,9 @@ class TokenPrompts(Prompts):
         self._word_vocab, self._prompt_id_of = corpus.word_vocab, np.arange(len(self.vocab), dtype=np.int32)
 
     def bind(self, examples: Examples) -> None:
-        self._prompts = self._tokens(examples)
+        whole, config = self._tokens(examples), self.config
+        fits = whole.lengths.max(initial=0) <= config.max_prompt_length
+        self._prompts = whole if fits else self._tokens(examples, (config.max_prompt_length, config.keep))
 
     def words_of(self, prompt: str) -> list[str]:
         return self._word_vocab.tokenize(prompt)
@@ -92,8 +94,12 @@ class TokenPrompts(Prompts):
     def unknown(self, words: Sequence[str]) -> Array:
         return np.zeros(len(words), bool)
 
-    def _tokens(self, examples: Examples) -> Ragged:
-        return examples.derived("prompt_tokens", lambda: self.vocab.encode_all([each.prompt for each in examples]))
+    def _tokens(self, examples: Examples, window: tuple[int, str] | None = None) -> Ragged:
+        """With a window, conversations are fitted to it."""
+        return examples.derived(
+            ("prompt_tokens", repr(self.config.chat_template_kwargs), window),
+            lambda: self.vocab.encode_prompts([each.prompt for each in examples], self.config, whole=not window),
+        )
 
 
 class ImagePrompts(Prompts):

@@ -29,17 +29,30 @@ class Recorder:
         for key, total in self.terms.items():
             total += info["rewards"][key] * self.playing
         if (ending := terminated & self.playing).any():
-            self.texts[ending], self.capped[ending] = info["text"][ending], info["ended_by"][ending] == "max_length"
-            self.playing[ending] = False
+            self._end(ending, info)
+
+    def play(self, actions: Array) -> None:
+        """All of (B, T) actions at once, in an env with no wrapper."""
+        rewards, info = self._envs.play(actions)  # type: ignore[attr-defined]
+        self._rewards += [*rewards.T]
+        self.terms = {key: shares.sum(1) for key, shares in info["rewards"].items()}
+        self._end(info["_text"], info)
 
     def rewards(self) -> Array:
         """(B, T), with 0 after an episode's end."""
         return np.stack(self._rewards, 1)
 
+    def _end(self, rows: Array, info: dict[str, Any]) -> None:
+        self.texts[rows], self.capped[rows] = info["text"][rows], info["ended_by"][rows] == "max_length"
+        self.playing[rows] = False
+
 
 def replay(envs: Envs, actions: Array) -> Recorder:
     """Take (B, T) actions, padded with any that are valid, in the episodes that have just begun."""
     recorder = Recorder(envs)
-    for step in actions.T:
-        recorder.step(step)
+    if envs is envs.unwrapped:
+        recorder.play(actions)
+    else:
+        for step in actions.T:
+            recorder.step(step)
     return recorder

@@ -67,8 +67,9 @@ class TextEnv(CoreView, gym.Env[Observation, int]):
         return self._observe(), amounts[-1], finished > 0, False, info
 
     def action_masks(self) -> Array:
-        """True for each word that is not banned."""
-        return self._core.allowed.copy()
+        """True for each action that the bans and any constraint allow."""
+        core = self._core
+        return (core.action_masks()[0] if core.grammar else core.allowed).copy()
 
     def gains(self, candidates: Any) -> Array:
         """What each candidate action would add to the weighted score, without stepping."""

@@ -105,9 +105,27 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         truncated = np.zeros(self.num_envs, bool) if at_limit is None else at_limit & terminated
         return self._observe(), shares[-1], terminated, truncated, info
 
+    def play(self, actions: Array) -> tuple[Array, dict[str, Any]]:
+        """Take (B, T) actions at once, with no autoreset; a row's are ignored after its end.
+
+        Gives the (B, T) rewards, and an `info` with each term's likewise, and the ended rows' `text` and `ended_by`.
+        Terms that are paid at the end score all the rows in one call.
+        """
+        core, actions = self._core, np.asarray(actions)
+        if not self._started:
+            raise gym.error.ResetNeeded("Call reset() before play().")
+        if actions.ndim != 2 or len(actions) != self.num_envs or not actions.size or actions.dtype.kind not in "iu":
+            raise InputError(f"Expected {self.num_envs} rows of integer actions, not {actions.dtype} {actions.shape}.")
+        before, shares = core.steps.copy(), core.play(actions.astype(np.int64), self._limit)
+        for row in range(self.num_envs) if self._paid is not None else ():
+            self._paid[:, row, before[row] : core.steps[row]] = shares[:-1, row, : core.steps[row] - before[row]]  # type: ignore[index]
+        return shares[-1], {"rewards": dict(zip(core.reward.keys, shares, strict=False))} | self._endings(
+            core.endings != 0
+        )
+
     def action_masks(self) -> Array:
-        """True for each word that is not banned: (B, V), read-only."""
-        return np.broadcast_to(self._core.allowed, (self.num_envs, len(self.vocab)))
+        """True for each action that the bans and any constraint allow: (B, V), read-only."""
+        return self._core.action_masks()
 
     def gains(self, candidates: Any) -> Array:
         """What each of (C,) or (B, C) actions would add to its row's weighted score, without stepping: (B, C)."""
@@ -171,12 +189,13 @@ class TextVectorEnv(CoreView, VectorEnv[Observation, Array, Array]):
         moved = core.moved.copy()
         rewards = dict(zip(core.reward.keys, shares, strict=False)) | dict.fromkeys(self._mask_keys, moved)
         info = {"rewards": rewards, "_rewards": moved}
-        if finishing:
-            finished, texts = core.finished.copy(), np.empty(self.num_envs, object)
-            texts[finished] = core.texts(finished)
-            causes = _ENDING_NAMES.take(core.endings * finished)
-            info |= {"text": texts, "_text": finished, "ended_by": causes, "_ended_by": finished}
-        return info
+        return info | self._endings(core.finished.copy()) if finishing else info
+
+    def _endings(self, finished: Array) -> dict[str, Any]:
+        texts = np.empty(self.num_envs, object)
+        texts[finished] = self._core.texts(finished)
+        causes = _ENDING_NAMES.take(self._core.endings * finished)
+        return {"text": texts, "_text": finished, "ended_by": causes, "_ended_by": finished}
 
     def _final_info(self, info: dict[str, Any]) -> dict[str, Any]:
         """The endings that a same-step reset would hide."""

@@ -19,6 +19,7 @@ from textgym.errors import InputError
 from textgym.rewards import Reward, Transport, TransportPlan
 from textgym.rewards.views import view_of
 from textgym.storage.saved_policies import BUILT_IN, vocabulary_of
+from textgym.text.rules import CompletionRules
 from textgym.text.vocabulary import Vocabulary
 
 METADATA = {"render_modes": ["ansi"], "render_fps": 4}
@@ -45,8 +46,18 @@ class CoreView:
         return self._core.config
 
     @property
+    def rules(self) -> CompletionRules:
+        """Those that a policy trained here generates by."""
+        return self._core.rules.model_copy(update={"max_length": self.config.max_length})
+
+    @property
     def vocab(self) -> Vocabulary:
         return self._core.vocab
+
+    @property
+    def unbanned(self) -> Array:
+        """True for each action that no ban forbids, whatever a constraint allows now: (V,)."""
+        return self._core.allowed.copy()
 
     @property
     def prompt_vocab(self) -> Vocabulary:
@@ -59,7 +70,7 @@ class CoreView:
 
     @property
     def examples(self) -> Examples:
-        """The split's examples; each has `.prompt` and `.references`."""
+        """The split's examples; each has `.prompt` and `.references`, and `examples.fields(i)` its other columns."""
         return self._core.examples
 
     @property

@@ -9,6 +9,7 @@ import torch
 
 from textgym.agents.generation.tracking import Tracker, check_actions, prior_for
 from textgym.agents.policies import Policy
+from textgym.envs.stops import stops_of
 from textgym.envs.view import text_env_of
 from textgym.storage.saved_policies import BUILT_IN
 
@@ -20,7 +21,7 @@ class KLPenalty:
 
     def __init__(self, env: Any, cost: float = 0.1, prior: Policy | str | Path = BUILT_IN) -> None:
         self.cost, self._prior, inner = cost, Tracker(*prior_for(env, prior)), text_env_of(env)
-        self._words, self._endings = len(inner.vocab), inner.vocab.endings(inner.config.stop_words)
+        self._words, self._stops = len(inner.vocab), stops_of(inner.vocab, inner.rules)
 
     @torch.no_grad()
     def __call__(self, observation: Mapping[str, Any], action: Any, log_prob: Any, action_mask: Any = None) -> Any:
@@ -35,7 +36,7 @@ class KLPenalty:
         check_actions(actions, len(rows), self._words if candidates is None else candidates.shape[-1])
         words = actions if candidates is None else np.atleast_2d(candidates)[rows, actions]
 
-        is_over = np.isin(prefixes[rows, lengths - 1], self._endings) | (lengths == prefixes.shape[1])
+        is_over = self._stops.ended(prefixes, lengths) | (lengths == prefixes.shape[1])
         prior = self._prior.distribution(observation)
         if action_mask is not None and candidates is None:
             prior = prior.masked(torch.tensor(np.array(action_mask, bool), device=prior.features.device))

@@ -15,6 +15,7 @@ from textgym.agents.generation.tracking import Tracker, check_actions, prior_for
 from textgym.agents.policies import LstmPolicy, Policy
 from textgym.compiled import Array
 from textgym.envs.single import Observation
+from textgym.envs.view import text_env_of
 from textgym.errors import InputError
 from textgym.storage.saved_policies import BUILT_IN
 
@@ -25,7 +26,7 @@ class _Shortlist:
     """The candidates in each row's present state."""
 
     def __init__(self, env: Any, space: Any, k: int, prior: Policy | str | Path) -> None:
-        (policy, rules), allowed = prior_for(env, prior), np.atleast_2d(env.unwrapped.action_masks())[0]
+        (policy, rules), allowed = prior_for(env, prior), text_env_of(env).unbanned
         if not isinstance(k, int | np.integer) or not 1 <= k <= allowed.sum():
             raise InputError(f"k must be a whole number from 1 to {allowed.sum():,}, not {k!r}.")
         self._prior, self._masks, self._k = Tracker(policy, rules), wrapper_masks(env), int(k)

@@ -2,20 +2,28 @@
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.data.examples import Example
 from textgym.errors import InputError
-from textgym.rewards import Reward, parse_reward
+from textgym.rewards import Reward, Term, parse_reward
+from textgym.rewards.batch_functions import call
 from textgym.rewards.scoring import term_scores
+from textgym.rewards.term import BatchFunction
 from textgym.rewards.texts import Texts
 from textgym.text.tokenizers import WORDS
 
 Turn = str | Sequence[Mapping[str, Any]]
 """Text, or a conversation's messages."""
+
+
+class _Row(NamedTuple):
+    text: str
+    prompt: str
+    references: list[str]
+    fields: dict[str, Any]
 
 
 class TrlReward:
@@ -37,34 +45,43 @@ class TrlReward:
                 "Name yours with trl_reward(..., references='COLUMN')."
             )
         references = columns.get(self._column, [None] * len(prompts))
-        examples = [Example(_text(prompt), _listed(group)) for prompt, group in zip(prompts, references, strict=True)]
-        rows = [row for row, each in enumerate(examples) if each.references or not self.reward.needing_references]
-        texts, examples = [_text(completions[row]) for row in rows], [examples[row] for row in rows]
-        returns = np.zeros(len(rows))
-        for key, term in zip(self.reward.keys, self.reward, strict=True) if rows else ():
-            score = self._sum_over_words if term.pay == "each_step" else self._score
-            returns += (shares := score(Reward([term]), texts, examples))
-            if log := columns.get("log_metric"):
-                log(f"rewards/{self.__name__}/{key}", float(shares.mean()))
-        return [*map(dict(zip(rows, returns.tolist(), strict=True)).get, range(len(prompts)))]
+        named = {name: values for name, values in columns.items() if isinstance(values, list | tuple)}
+        rows = [
+            _Row(_text(completion), _text(prompt), _listed(group), {name: named[name][at] for name in named})
+            for at, (prompt, completion, group) in enumerate(zip(prompts, completions, references, strict=True))
+        ]
+        returns = np.full((len(self.reward.terms), len(rows)), np.nan)
+        for shares, key, term in zip(returns, self.reward.keys, self.reward, strict=True):
+            if isinstance(term, BatchFunction) and term.pay == "final":
+                values = call(term.function, key, {"prompts": prompts, "completions": completions, **columns})
+                shares[:] = term.weight * np.array(values, float)
+            elif chosen := [at for at, row in enumerate(rows) if row.references or not term.needs_references]:
+                score = self._sum_over_words if term.pay == "each_step" else self._score
+                shares[chosen] = score(term, [rows[at] for at in chosen])
+            if (log := columns.get("log_metric")) and not np.isnan(shares).all():
+                log(f"rewards/{self.__name__}/{key}", float(np.nanmean(shares)))
+        has_all = [bool(row.references or not self.reward.needing_references) for row in rows]
+        applies = has_all & ~np.isnan(returns).all(0)
+        return [float(total) if paid else None for total, paid in zip(np.nansum(returns, 0), applies, strict=True)]
 
-    def _score(self, reward: Reward, texts: list[str], examples: list[Example]) -> Array:
-        references, prompts = [each.references for each in examples], [each.prompt for each in examples]
-        batch = Texts(texts, references, prompts, self._corpus, lowercase=self._lowercase)
-        scores: Array = term_scores(reward, batch)[0]
-        return scores
+    def _score(self, term: Term, rows: list[_Row]) -> Array:
+        """NaN where the term does not apply."""
+        texts, prompts, references, fields = ([row[part] for row in rows] for part in range(4))
+        batch = Texts(texts, references, prompts, self._corpus, lowercase=self._lowercase, fields=fields)  # type: ignore[arg-type]
+        batch.skipped = np.zeros(len(rows), bool)
+        scores = term_scores(Reward([term]), batch)[0]
+        return np.where(batch.skipped, np.nan, scores)
 
-    def _sum_over_words(self, reward: Reward, texts: list[str], examples: list[Example]) -> Array:
-        rows: list[int] = []
-        prefixes: list[str] = []
-        for row, text in enumerate(texts):
+    def _sum_over_words(self, term: Term, rows: list[_Row]) -> Array:
+        owners: list[int] = []
+        prefixes: list[_Row] = []
+        for at, row in enumerate(rows):
             end = 0
-            for word in WORDS.cut_text(text).split():
-                end = text.index(word, end) + len(word)
-                rows.append(row)
-                prefixes.append(text[:end])
-        scores = self._score(reward, prefixes, [examples[row] for row in rows])
-        return np.bincount(np.array(rows, int), scores, len(texts))
+            for word in WORDS.cut_text(row.text).split():
+                end = row.text.index(word, end) + len(word)
+                owners.append(at)
+                prefixes.append(row._replace(text=row.text[:end]))
+        return np.bincount(np.array(owners, int), self._score(term, prefixes), len(rows))
 
 
 def trl_reward(
@@ -77,7 +94,8 @@ def trl_reward(
 ) -> TrlReward:
     """`references` names the data set's column that holds a text or a list of them. The rest are `textgym.score`'s.
 
-    Each text gets its return, the sum of what an env would pay; or None, if it lacks the references that a term needs.
+    Each text gets its return, the sum of what an env would pay; or None, if no term applies to it, or if it lacks
+    the references that one needs.
     """
     return TrlReward(parse_reward(reward), references, corpus, language, lowercase)
 

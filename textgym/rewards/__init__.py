@@ -2,8 +2,10 @@
 
 from textgym.rewards.batch import Batch, Completion, Scorer
 from textgym.rewards.bleu import Bleu
+from textgym.rewards.checkers import ExactMatch, JsonSchema, Number, Regex
 from textgym.rewards.chrf import Chrf
 from textgym.rewards.cider import Cider
+from textgym.rewards.keywords import Keywords
 from textgym.rewards.lengths import Length, Long, Short
 from textgym.rewards.meteor import Meteor
 from textgym.rewards.next_word import NextWord
@@ -24,11 +26,16 @@ __all__ = [
     "Chrf",
     "Cider",
     "Completion",
+    "ExactMatch",
     "Function",
+    "JsonSchema",
+    "Keywords",
     "Length",
     "Long",
     "Meteor",
     "NextWord",
+    "Number",
+    "Regex",
     "Repetition",
     "Reward",
     "Rouge1",

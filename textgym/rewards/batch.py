@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from textgym.compiled import Array
 from textgym.data.examples import Example, Examples
+from textgym.data.fields import Fields
+from textgym.text.conversations import as_written
 
 RUNNING, END_TOKEN, STOP_WORD, MAX_LENGTH = range(4)
 ENDINGS = ("", "end_token", "stop_word", "max_length")
@@ -36,6 +39,10 @@ class Batch:
     """Each row's completion as it was written, where its words were cut from that."""
     source: Batch | None = None
     """The same rows as the env has them, where these words were cut from those."""
+    actions: tuple[Array, Array] | None = None
+    """In an env, each row's actions, the end token among them, and their counts."""
+    skipped: Array | None = None
+    """If it is given, a term that does not apply to an example marks that here."""
 
     def ordinary_texts(self, rows: Array) -> list[str]:
         """The masked rows' completions as people write, whatever the corpus's spelling."""
@@ -47,6 +54,12 @@ class Batch:
     def ordinary_example(self, row: int) -> Example:
         examples = (self.source or self).examples
         return examples.written_by(examples.lexicon.writer_of(examples.lexicon.scheme.ordinary), self.example[row])
+
+    def skip(self, row: int) -> float:
+        """The score of a row that the term does not apply to."""
+        if self.skipped is not None:
+            self.skipped[self.example[row]] = True
+        return 0.0
 
     def all_unread(self) -> tuple[Array, Array]:
         """A scorer's `due` and `known` when every row is to be read from its start."""
@@ -67,12 +80,14 @@ The first `known[b]` words of row b are as they were when it was last scored, an
 
 
 class Completion:
-    """What a reward function receives: it has `text`, `words`, `prompt`, `references` and `ended`."""
+    """What a reward function receives: it has `text`, `words`, `references` and `ended`, and the members below."""
 
     def __init__(self, batch: Batch, row: int) -> None:
         self._examples, self._index = batch.examples, int(batch.example[row])
         self._ids: list[int] = batch.words[row, : batch.lengths[row]].tolist()
-        self.ended = bool(batch.endings[row])
+        self._own_examples, self.ended = (batch.source or batch).examples, bool(batch.endings[row])
+        self.ended_by = ENDINGS[batch.endings[row]] or None
+        """`end_token`, `stop_word` or `max_length`; None while the episode goes on."""
         if batch.texts is not None:
             self.text = batch.texts[row]
         elif source := batch.source:
@@ -91,8 +106,14 @@ class Completion:
         return lexicon.writer.write_one(ids)
 
     @property
-    def prompt(self) -> str:
-        return self._example.prompt
+    def prompt(self) -> Any:
+        """Text, or a list of messages."""
+        return as_written(self._example.prompt)
+
+    @cached_property
+    def fields(self) -> Fields:
+        """The example's other columns."""
+        return self._own_examples.fields(self._index)
 
     @property
     def references(self) -> list[str]:

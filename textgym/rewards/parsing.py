@@ -38,7 +38,7 @@ def _term(name: Any, settings: dict[str, Any]) -> Term:
     source = term_source(name)
     is_class = isinstance(source, type) and issubclass(source, Term)
     try:
-        term: Term = source(**settings) if is_class else Function(function=source, **settings)
+        term: Term = source(**settings) if is_class else Function.of(source, **settings)
     except InputError as error:
         raise InputError(f"Reward {getattr(name, '__name__', name)!r}: {error}") from None
     return term

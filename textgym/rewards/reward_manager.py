@@ -27,6 +27,7 @@ class RewardManager:
         """The scores at the last step."""
         self._scores = np.zeros(shape)
         self._terms = np.array([(_PAYS.index(term.pay), term.weight, term.gamma) for term in reward]).reshape(-1, 3)
+        self.pays_each_step = any(term.pay != "final" for term in reward)
         self.bind(batch)
 
     def bind(self, batch: Batch) -> None:
@@ -35,15 +36,18 @@ class RewardManager:
         self._batch = batch
         self.known[:] = 0
 
-    def pay(self, moved: Array, finished: Array, any_finished: bool) -> Array:
-        """Each term's weighted share of this step's reward, then their sum: (K + 1, B)."""
-        if self._each_step:
+    def pay(self, moved: Array, finished: Array, final: bool) -> Array:
+        """Each term's weighted share of this step's reward, then their sum: (K + 1, B).
+
+        Only with `final` are the terms paid that wait for an episode's end.
+        """
+        if self._each_step and (not final or moved.any()):
             self._score(self._each_step, moved)
-        if any_finished:
+        if final:
             self._score(self._at_end, finished)
         shares = np.zeros((len(self._terms) + 1, len(moved)))
         lengths = self._batch.lengths
-        if not _pay(self._terms, self._scores, self.previous, self.known, lengths, moved, finished, shares):
+        if not _pay(self._terms, self._scores, self.previous, self.known, lengths, moved, finished, final, shares):
             self.known[:] = 0
             raise not_finite(self.reward, self._batch, shares[:-1])
         return shares
@@ -89,13 +93,14 @@ def _pay(
     lengths: Array,
     moved: Array,
     finished: Array,
+    final: bool,
     shares: Array,
 ) -> bool:
     finite = True
     for term in range(len(terms)):
         pay, weight, gamma = terms[term, 0], terms[term, 1], terms[term, 2]
         for row in range(len(moved)):
-            if not (finished[row] if pay == _FINAL else moved[row]):
+            if not (final and finished[row] if pay == _FINAL else moved[row]):
                 continue
             amount = score = scores[term, row]
             if pay == _DENSE:

@@ -1,7 +1,7 @@
 """Score finished texts, outside any env."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ def score(
     hypotheses: Iterable[str],
     references: References | None = None,
     *,
-    prompts: Iterable[str] | None = None,
+    prompts: Iterable[Any] | None = None,
+    fields: Iterable[Mapping[str, Any]] | None = None,
     corpus: References | None = None,
     tokenized: bool = False,
     language: str | None = None,
@@ -29,10 +30,10 @@ def score(
 
     `references` holds a text or a list of texts for each hypothesis. `corpus`, in the same form, gives CIDEr
     its frequencies, which otherwise come from `references`, and transport its word vectors.
-    `tokenized`, `language` and `lowercase` are as for an env.
+    `fields` holds a dict of other columns for each. `tokenized`, `language` and `lowercase` are as for an env.
     """
     parsed = _named(reward) if isinstance(reward, str) and not names_code(reward) else parse_reward(reward)
-    texts = Texts(hypotheses, references, prompts, corpus, tokenized=tokenized, lowercase=lowercase)
+    texts = Texts(hypotheses, references, prompts, corpus, tokenized=tokenized, lowercase=lowercase, fields=fields)
     scores = term_scores(parsed.reading(tokenized, language, lowercase), texts)
     totals: list[float] = (scores[0] if len(scores) == 1 else scores.sum(0)).tolist()
     return totals
@@ -42,6 +43,9 @@ def term_scores(reward: Reward, texts: Texts) -> Array:
     """Each term's weighted score of each hypothesis: (K, N)."""
     if reward.needing_references:
         texts.require_references(f"The reward {reward.needing_references!r}")
+    if reward.reads_fields:
+        columns = dict.fromkeys(name for fields in texts.fields for name in fields)
+        reward.check_columns(columns, "fields=", has_references=0 not in texts.counts)
     weighted = np.empty((len(reward.terms), len(texts)))
     for index, term in enumerate(reward.terms):
         for batch in texts.batches(term):

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import numbers
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,9 +12,12 @@ import numpy as np
 from pydantic import Field
 
 from textgym.compiled import Array
+from textgym.data.columns import column_key
+from textgym.data.fields import only
 from textgym.errors import InputError, unknown
 from textgym.rewards.batch import Batch, Completion, Scorer
-from textgym.rewards.user_code import failure, name_of
+from textgym.rewards.batch_functions import batch_scorer, is_batched, required_columns
+from textgym.rewards.user_code import code_name, failure, name_of
 from textgym.settings import Settings, register_class
 from textgym.text.tokenizers import WORDS, Tokenizer, language_code
 
@@ -79,6 +82,8 @@ class Term(_Summable, Settings):
     """Whether its scores depend on statistics of the training references."""
     has_word_tables: ClassVar[bool] = True
     """Whether its scorer relies on `batch.sayable`, and so must be made again when a new word is generated."""
+    scores_all_at_once: ClassVar[bool] = False
+    """Whether `textgym.score` must give it all the texts in one batch."""
 
     weight: float = 1.0
     """Multiplies its score."""
@@ -111,7 +116,7 @@ class Term(_Summable, Settings):
                 except Exception as error:
                     raise InputError(
                         f"The reward {self.key!r} failed on {completion.text!r:.200} with {failure(error)}. "
-                        "It is given one completion, maybe empty, with .text, .words, .prompt and .references."
+                        "It is given one completion, maybe empty, with .text, .words, .prompt, .references and .fields."
                     ) from error
                 if not hasattr(value, "__float__") or np.ndim(value) or isinstance(value, str):  # type: ignore[arg-type]
                     raise InputError(
@@ -129,6 +134,15 @@ class Term(_Summable, Settings):
     def reading(self, tokenized: bool, language: str | None, lowercase: bool) -> Self:
         """With the settings that these facts about the text imply."""
         return self
+
+    def needed_columns(self, has_references: bool) -> list[str]:
+        """The fields that the data must have."""
+        return []
+
+    @property
+    def reads_fields(self) -> bool:
+        """Whether it may look at an example's other columns, as any code of the user's may."""
+        return code_name(self) is not None
 
     @property
     def key(self) -> str:
@@ -162,9 +176,14 @@ class Term(_Summable, Settings):
 class Function(Term):
     """A plain function of a Completion."""
 
-    function: Callable[[Completion], float] = Field(exclude=True)
+    function: Callable[..., Any] = Field(exclude=True)
 
-    def score(self, completion: Completion) -> float:
+    @staticmethod
+    def of(function: Callable[..., Any], **settings: Any) -> Function:
+        """One that has a parameter named `completions` is called for a whole batch."""
+        return (BatchFunction if is_batched(function) else Function)(function=function, **settings)
+
+    def score(self, completion: Completion) -> Any:
         return self.function(completion)
 
     @property
@@ -177,6 +196,23 @@ class Function(Term):
 
     def details(self) -> dict[str, Any]:
         return {"of": getattr(self.function, "__qualname__", self.key), **super().details()}
+
+
+class BatchFunction(Function):
+    """A function with TRL's signature."""
+
+    has_word_tables: ClassVar[bool] = False
+    scores_all_at_once: ClassVar[bool] = True
+
+    def scorer(self, batch: Batch) -> Scorer:
+        return batch_scorer(self.function, self.key, batch)
+
+    @property
+    def reads_fields(self) -> bool:
+        return True
+
+    def needed_columns(self, has_references: bool) -> list[str]:
+        return [name for name in required_columns(self.function) if not (has_references and name == "references")]
 
 
 class Reward(_Summable):
@@ -217,6 +253,20 @@ class Reward(_Summable):
         """The key of the first term that needs references, if any does."""
         return next((term.key for term in self.terms if term.needs_references), None)
 
+    @cached_property
+    def reads_fields(self) -> bool:
+        return any(term.reads_fields for term in self.terms)
+
+    def check_columns(self, columns: Collection[Any], origin: str, *, has_references: bool) -> None:
+        """Refuse data that lacks a column which a term needs."""
+        keys = {column_key(name) for name in columns}
+        for term in self.terms:
+            for name in term.needed_columns(has_references):
+                if keys.isdisjoint({column_key(name), column_key(name.partition(".")[0])}):
+                    raise InputError(
+                        f"The reward {term.key!r} needs a column {name!r}, and {origin} has none, {only(columns)}."
+                    )
+
     def reading(self, tokenized: bool, language: str | None, lowercase: bool) -> Reward:
         """For text of which these things are true."""
         if not (tokenized or language or lowercase):
@@ -233,5 +283,5 @@ def _terms_of(part: Any) -> tuple[Term, ...]:
     if isinstance(part, Term):
         return (part,)
     if callable(part):
-        return (Function(function=part),)
+        return (Function.of(part),)
     raise InputError(f"A reward is a sum of terms and functions, and {part!r:.60} is neither.")

@@ -9,10 +9,12 @@ import numpy as np
 
 from textgym.compiled import Array, kernel
 from textgym.data.examples import Example, Examples
+from textgym.data.fields import checked_fields
 from textgym.errors import InputError
 from textgym.limits import MAX_REFERENCES, MAX_WORDS
 from textgym.rewards.batch import END_TOKEN, Batch
 from textgym.rewards.term import Term
+from textgym.text.conversations import as_prompt
 from textgym.text.interning import Interned
 from textgym.text.lexicon import Lexicon
 from textgym.text.ragged import Ragged, offsets_of
@@ -50,16 +52,21 @@ class Texts:
         self,
         hypotheses: Iterable[str],
         references: References | None = None,
-        prompts: Iterable[str] | None = None,
+        prompts: Iterable[Any] | None = None,
         corpus: References | None = None,
         *,
         tokenized: bool = False,
         lowercase: bool = False,
+        fields: Iterable[Any] | None = None,
     ) -> None:
         self.hypotheses, self.tokenized, self.lowercase = _as_list("hypotheses", hypotheses), tokenized, lowercase
         count = len(self.hypotheses)
         targets, self.counts = ([], [0] * count) if references is None else _flat("references", references, count)
-        self.prompts = [] if prompts is None else _as_list("prompts", prompts, count)
+        self.prompts = [] if prompts is None else [*map(as_prompt, _as_list("prompts", prompts, count))]
+        given = () if fields is None else _as_list("fields", fields, count)
+        self.fields = [checked_fields(each, "score") for each in given]
+        self.skipped: Array | None = None
+        """Set it to learn which hypotheses a term does not apply to."""
         self.corpus, self.corpus_counts = _flat("corpus", () if corpus is None else corpus, None)
         self._all = self.hypotheses + targets + self.prompts + self.corpus
         self.examples = _RawExamples(self.prompts, targets, self.counts)
@@ -88,7 +95,10 @@ class Texts:
         for tokenizer, rows in self.tokenizers(term):
             if tokenizer not in self._by_tokenizer:
                 self._by_tokenizer[tokenizer] = _Tokenized(self, tokenizer.intern(self._all, self._joined))
-            yield from self._by_tokenizer[tokenizer].batches(rows, None if tokenizer.of_metric else self.hypotheses)
+            written = None if tokenizer.of_metric else self.hypotheses
+            for batch in self._by_tokenizer[tokenizer].batches(rows, written, term.scores_all_at_once):
+                batch.skipped = self.skipped
+                yield batch
 
     def tokenizers(self, term: Term) -> list[tuple[Tokenizer, Array | None]]:
         """Each with the hypotheses that it serves, or None for all."""
@@ -121,10 +131,11 @@ class _Tokenized:
             prompts = texts.slice(self._first_of_corpus - count, self._first_of_corpus)
         else:
             prompts = Ragged(texts.values, np.zeros(count + 1, np.int64))
-        self._examples = Examples(lexicon, prompts, references, groups, "this call", given.examples)
+        self._examples = Examples(lexicon, prompts, references, groups, "this call", given.examples, given.fields.copy)
 
-    def batches(self, chosen: Array | None, written: list[str] | None) -> Iterator[Batch]:
-        for rows in self._rows(np.arange(len(self._examples)) if chosen is None else chosen):
+    def batches(self, chosen: Array | None, written: list[str] | None, at_once: bool) -> Iterator[Batch]:
+        chosen = np.arange(len(self._examples)) if chosen is None else chosen
+        for rows in [chosen] if at_once else self._rows(chosen):
             words, lengths, endings = _padded(self._all.values, self._all.offsets, rows)
             texts = written and [*map(written.__getitem__, rows.tolist())]
             yield Batch(words, lengths, endings, rows, self._examples, self._sayable, self._training, False, texts)

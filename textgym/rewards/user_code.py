@@ -28,7 +28,7 @@ def import_name(name: str | Untrusted) -> Any:
         raise name.refusal()
     place, _, attribute = name.rpartition(":")
     if "<" in attribute:
-        raise InputError(f"The reward {name!r} cannot be loaded by name. Define it with `def` at a file's top level.")
+        raise InputError(f"The function {name!r} cannot be loaded by name. Define it with `def` at a file's top level.")
     module = _module(place)
     try:
         found = functools.reduce(getattr, attribute.split("."), module)
@@ -36,7 +36,7 @@ def import_name(name: str | Untrusted) -> Any:
         defined = [key for key, value in vars(module).items() if callable(value)]
         raise unknown(f"name in {place}:", attribute, defined) from None
     if not callable(found):
-        raise InputError(f"The reward {name!r} is neither a function nor a term class.")
+        raise InputError(f"{name!r} is neither a function nor a term class.")
     return found
 
 

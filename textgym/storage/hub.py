@@ -68,11 +68,22 @@ def pretrained_model(loader: str, name: str) -> Any:
 
 @functools.lru_cache(maxsize=4)
 def token_vocabulary(name: str) -> TokenVocabulary:
-    tokenizer = pretrained("AutoTokenizer", name)
+    return _vocabulary(pretrained("AutoTokenizer", name), name, *_generation_config(name))
+
+
+def vocabulary_for(tokenizer: Any, model: Any = None) -> TokenVocabulary:
+    """That of a tokenizer which is already loaded. Without its model, the generation config is found by its name."""
+    name = tokenizer.name_or_path
+    if model is None:
+        return _vocabulary(tokenizer, name, *(_generation_config(name) if name else ({}, False)))
+    generation = json.loads(model.generation_config.to_json_string(ignore_metadata=True))
+    return _vocabulary(tokenizer, name, generation, model.config.is_encoder_decoder)
+
+
+def _vocabulary(tokenizer: Any, name: str, generation: dict[str, Any], has_encoder: bool) -> TokenVocabulary:
     if not tokenizer.is_fast:
         raise InputError(f"{name} cannot be a policy: that needs a fast tokenizer, in a tokenizer.json.")
     settings = {**tokenizer.special_tokens_map, "chat_template": tokenizer.chat_template}
-    generation, has_encoder = _generation_config(name)
     try:
         return TokenVocabulary(tokenizer.backend_tokenizer.to_str(), settings, generation, has_encoder)
     except InputError as error:

@@ -37,7 +37,7 @@ class Untrusted:
     def refusal(self) -> InputError:
         return InputError(
             f"{self.origin} names {self.name}, which could run any code, and which you have not trusted. "
-            f"Read it, then add --trust to the command. From Python, name the reward yourself."
+            f"Read it, then add --trust to the command. From Python, name the function yourself."
         )
 
 
@@ -53,7 +53,7 @@ def trusting(trust: bool = True) -> Iterator[None]:
 
 
 def guarded(keys: Mapping[str, Any], fingerprints: Mapping[str, Any], origin: Path) -> dict[str, Any]:
-    """A run's keys, with `Untrusted` in the place of each reward that may not run."""
+    """A run's keys, with `Untrusted` in the place of each reward or constraint that may not run."""
 
     def guard(name: str, is_reward: bool) -> str | Untrusted:
         if _is_trusted(name, fingerprints, origin.parent):
@@ -136,6 +136,10 @@ def _with_names(value: Any, change: Callable[[str, bool], Any], path: tuple[str,
     """A copy in which `change(name, is_reward)` has replaced each name of code, or of a file that may name some."""
     in_reward, last = "reward" in path, path[-1] if path else None
     if value is None or path[:1] == ("started_with",) or (last == "data" and not in_reward):
+        return value
+    if last == "constraint" and not in_reward:
+        return change(value, True) if isinstance(value, str) else value
+    if last in ("schema", "chat_template_kwargs"):
         return value
     if isinstance(value, Mapping) and (in_reward or last == "env" or last not in _LEAD_TO_FILES):
         return {key: _with_names(inner, change, (*path, *str(key).split("."))) for key, inner in value.items()}

@@ -5,7 +5,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from textgym.errors import InputError
+from textgym.text.conversations import Conversation, no_template
 from textgym.text.ragged import Ragged
+from textgym.text.rules import PromptWindow
 from textgym.text.vocabulary import Vocabulary
 
 
@@ -36,6 +38,12 @@ class PieceVocabulary(Vocabulary, ABC):
         if not isinstance(text, str):
             raise InputError(f"Expected text, not {text!r:.80}.")
         return [self.words[index] for index in self.encode_all([text])[0]]
+
+    def encode_prompts(self, prompts: Sequence[str], window: PromptWindow, *, whole: bool = False) -> Ragged:
+        """Conversations are put in the chat template, and fitted to the window unless they are wanted `whole`."""
+        if any(isinstance(prompt, Conversation) for prompt in prompts):
+            raise no_template(self)
+        return self.encode_all(prompts)
 
     def encode_completions(self, texts: Sequence[str], prompts: Sequence[str]) -> Ragged:
         """Each begins a new word after its prompt."""

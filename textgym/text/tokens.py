@@ -7,10 +7,15 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from textgym.errors import InputError, require
+from textgym.text.chat_template import ChatTemplate
+from textgym.text.conversations import Conversation
 from textgym.text.generation_tokens import GenerationTokens
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
+from textgym.text.rules import PromptWindow
 from textgym.text.seams import space_between
+
+_SILENT = ("bos_token", "eos_token", "pad_token", "unk_token", "cls_token", "sep_token", "mask_token")
 
 
 class TokenVocabulary(PieceVocabulary):
@@ -49,6 +54,9 @@ class TokenVocabulary(PieceVocabulary):
         self.unk_id = self.ids.get(settings.get("unk_token", ""), self.eos_id)
         self.pad_id = self.first_copy_id = len(self.words)
         self.readable, self.lowercase, self.copy_slots, self.source = True, False, 0, None
+        self.has_chat_template = bool(settings.get("chat_template"))
+        self.silent_ids = self._silent_ids()
+        """Special tokens that leave no text."""
         word, decode = self.encode("a"), self.tokenizer.decode
         if self.as_written:
             self.spells_spaces = decode(word * 2) == decode(word) * 2
@@ -68,7 +76,7 @@ class TokenVocabulary(PieceVocabulary):
 
     @property
     def conventions(self) -> Hashable:
-        return self.special, self.has_encoder, self.as_written
+        return self.special, self.has_encoder, self.as_written, repr(self.settings)
 
     @property
     def _bounds(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -77,6 +85,24 @@ class TokenVocabulary(PieceVocabulary):
 
     def encode_all(self, texts: Sequence[str]) -> Ragged:
         return Ragged.of(_encoded(self.tokenizer, texts))
+
+    @functools.cached_property
+    def chat_template(self) -> ChatTemplate:
+        return ChatTemplate(self.for_transformers(), self.encode)
+
+    def for_transformers(self) -> Any:
+        from transformers import PreTrainedTokenizerFast
+
+        return PreTrainedTokenizerFast(tokenizer_object=self.tokenizer, **self.settings)
+
+    def encode_prompts(self, prompts: Sequence[str], window: PromptWindow, *, whole: bool = False) -> Ragged:
+        if not self.has_chat_template:
+            return super().encode_prompts(prompts, window)
+        rows = _encoded(self.tokenizer, [self._as_read(prompt, window.chat_template_kwargs) for prompt in prompts])
+        for row, prompt in enumerate(prompts):
+            if isinstance(prompt, Conversation) and len(rows[row]) > window.max_prompt_length and not whole:
+                rows[row] = self.chat_template.fitted(prompt.messages, window)
+        return Ragged.of(rows)
 
     def encode_completions(self, texts: Sequence[str], prompts: Sequence[str]) -> Ragged:
         """Each as it is written, after any token that the model must say first, or any space that parts two words."""
@@ -88,12 +114,15 @@ class TokenVocabulary(PieceVocabulary):
         if self._mid_text is None:
             return self.encode_all(texts)
         opening = "" if self.spells_spaces else " "  # what the tokenizer puts before a text
-        pairs = zip(prompts, texts, strict=True)
+        pairs = zip(map(self._as_read, prompts), texts, strict=True)
         spaced = [(space_between(prompt, text) if prompt else opening) + text for prompt, text in pairs]
         return Ragged.of(_encoded(self._mid_text, spaced))
 
     def decode_all(self, rows: list[list[int]]) -> list[str]:
-        texts: list[str] = (self._mid_text or self.tokenizer).decode_batch(rows, skip_special_tokens=True)
+        rows = [
+            row if self.silent_ids.isdisjoint(row) else [i for i in row if i not in self.silent_ids] for row in rows
+        ]
+        texts: list[str] = (self._mid_text or self.tokenizer).decode_batch(rows, skip_special_tokens=False)
         if self._mid_text is None or self.spells_spaces:
             return texts
         return [text if text[1:2].isspace() else text.removeprefix(" ") for text in texts]  # an indent stays whole
@@ -110,6 +139,17 @@ class TokenVocabulary(PieceVocabulary):
     @functools.cached_property
     def texts(self) -> list[str]:  # type: ignore[override]
         return [self.tokenizer.decode([index], skip_special_tokens=False) for index in range(len(self))]
+
+    def _as_read(self, prompt: str, options: dict[str, Any] | None = None) -> str:
+        is_chat = isinstance(prompt, Conversation) and self.has_chat_template
+        return self.chat_template.text(prompt.messages, options) if is_chat else prompt  # type: ignore[attr-defined]
+
+    def _silent_ids(self) -> frozenset[int]:
+        """Those that frame a text. Others, such as `<think>`, are part of it."""
+        special = {index for index, token in self.tokenizer.get_added_tokens_decoder().items() if token.special}
+        named = (self.ids.get(self.settings.get(key, "")) for key in _SILENT)
+        framing = {*named, *self.special.ends, *self.special.start, *self.special.forced_first}
+        return frozenset(special & framing if self.as_written else special)
 
     def _mid_text_tokenizer(self) -> Any:
         """One that takes a text for the rest of another, and puts no space before it. None if it knows only words."""

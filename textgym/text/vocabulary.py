@@ -66,6 +66,7 @@ class Vocabulary:
     """Where actions are not words, that by which their text is cut into words."""
     other_end_ids: Sequence[int] = ()
     """Actions that end a completion as `eos_id` does."""
+    has_chat_template = False
 
     def __init__(
         self,
@@ -174,6 +175,10 @@ class Vocabulary:
         last, first = (self.words[(self.ids_saying([word]) or [self.unk_id])[0]] for word in meeting)
         joins = self.spelling(last)[1] & JOINS_RIGHT or self.spelling(first)[1] & JOINS_LEFT
         return bool(joins) or all(map(UNSPACED_CHARACTER.search, meeting))
+
+    def wraps_text(self, chat: bool | str | None) -> bool:
+        """Whether a prompt of text becomes a user's message under this setting of `chat`."""
+        return self.has_chat_template if chat == "auto" else bool(chat)
 
     def bare(self, word: str) -> str:
         """Without any joiners."""

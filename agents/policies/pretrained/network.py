@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from textgym.agents.policies.layers.linear import FastProducts, WeightCache
 from textgym.agents.policies.padded import Padded
+from textgym.agents.policies.pretrained.checkpointing import checkpointed
 from textgym.agents.policies.pretrained.kv_cache import KeyValueCache
 from textgym.agents.policies.rows import Rows
 from textgym.errors import InputError
@@ -38,8 +39,9 @@ class Network:
 
     def __init__(self, model: Any, name: str, start_id: int | None) -> None:
         self.model, self.name, self.start_id = model, name, start_id
-        self.uses_cache = self.merges_caches = True
-        """`check_network` turns off either one that gives wrong numbers."""
+        self.uses_cache = self.merges_caches = self.shares_prompts = True
+        """`check_network` turns off any that gives wrong numbers."""
+        self.checkpoints = False
         bare = model.get_base_model() if hasattr(model, "peft_config") else model
         self._takes_positions = "position_ids" in inspect.signature(bare.forward).parameters
         self._most_tokens = getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None)
@@ -47,18 +49,34 @@ class Network:
     def forward(self, prompts: Padded, completions: Padded, *, dropout: bool = False) -> tuple[Tensor, Tensor]:
         """The predictions before each of the completions' tokens."""
         rows, steps = completions.mask.nonzero().T
+        checkpoints = self.checkpoints and torch.is_grad_enabled()
+        if (
+            self.shares_prompts
+            and not (dropout or checkpoints)
+            and (inputs := self._after_shared(prompts, completions))
+        ):
+            return self._run((rows, steps), None, use_cache=True, **inputs)[:2]
         inputs, first = self._whole(prompts, [ids[:-1] for ids in completions.tolist()])
-        return self._run((rows, first[rows] + steps), None, dropout=dropout, use_cache=False, **inputs)[:2]
+        with checkpointed(self.layers() if checkpoints else []):
+            return self._run((rows, first[rows] + steps), None, dropout=dropout, use_cache=False, **inputs)[:2]
+
+    def layers(self) -> list[nn.Module]:
+        from transformers.modeling_layers import GradientCheckpointingLayer
+
+        return [module for module in self.model.modules() if isinstance(module, GradientCheckpointingLayer)]
 
     def start(self, prompts: Padded) -> tuple[Tensor, Tensor, Past]:
+        """Rows with the same prompt read it once."""
         self._check_length(prompts.ids.shape[1])
-        past = Past(prompts, Padded(prompts.ids[:, :0], torch.zeros_like(prompts.lengths)), None, None)
+        distinct, places = _distinct(prompts)
+        if len(distinct) < len(prompts):
+            features, logits, past = self.start(distinct)
+            return features[places], logits[places], past.select(places)
+        past = Past(prompts, prompts.emptied(), None, None)
         if not self.uses_cache:
             return self._reread(past, None)
         if self.start_id is None:
-            mask = prompts.mask.flip(1)  # padded on the left, so that all rows end together
-            positions = (mask.cumsum(1) - 1).clamp_min(0)
-            inputs = self._causal_inputs(prompts.ids.gather(1, positions), mask, positions)
+            inputs, mask = self._left_padded(prompts)
         else:
             with FastProducts():
                 encoded = self.model.eval().get_encoder()(input_ids=prompts.ids, attention_mask=prompts.mask.long())
@@ -71,10 +89,9 @@ class Network:
 
     def step(self, past: Past, ids: Tensor, weights: WeightCache | None) -> tuple[Tensor, Tensor, Past]:
         """The past's cache grows in place."""
-        counts, ids = past.actions.lengths, ids[:, None]
+        counts = past.actions.lengths
         width = int(counts.max()) if past.cache is None else past.cache.mask.shape[1]  # no row has more
-        actions = functional.pad(past.actions.ids[:, :width], (0, 1)).scatter_(1, counts[:, None], ids)
-        past = replace(past, actions=Padded(actions, counts + 1))
+        past, ids = replace(past, actions=past.actions.extended(ids, width)), ids[:, None]
         if past.cache is None:
             return self._reread(past, weights)
         mask = functional.pad(past.cache.mask, (0, 1), value=True)
@@ -91,6 +108,27 @@ class Network:
         inputs, first = self._whole(past.prompts, past.actions.tolist())
         places = torch.arange(len(first), device=first.device), first + past.actions.lengths
         return *self._run(places, weights, use_cache=False, **inputs)[:2], past
+
+    def _after_shared(self, prompts: Padded, completions: Padded) -> dict[str, Any] | None:
+        """The inputs for the completions alone, once each distinct prompt has been read; None if few are alike."""
+        distinct, places = _distinct(prompts)
+        if 2 * len(distinct) > len(prompts) or int(prompts.lengths.min()) < 2:
+            return None
+        self._check_length(int((prompts.lengths + completions.lengths).max()) - 1)
+        inputs, mask = self._left_padded(Padded(distinct.ids, distinct.lengths - 1).trimmed())
+        cache = self._run((slice(1), -1), None, use_cache=True, **inputs)[2].cache
+        cache.reorder_cache(places)
+        last = prompts.lengths[:, None] - 1
+        ids = torch.cat([prompts.ids.gather(1, last), completions.filled(0)[:, :-1]], 1)
+        positions = last + torch.arange(ids.shape[1], device=ids.device) * completions.mask
+        mask = functional.pad(mask[places], (0, ids.shape[1]), value=True)
+        return self._causal_inputs(ids, mask, positions) | {"cache": cache}
+
+    def _left_padded(self, prompts: Padded) -> tuple[dict[str, Any], Tensor]:
+        """The inputs for prompts that all end together, and their mask."""
+        mask = prompts.mask.flip(1)
+        positions = (mask.cumsum(1) - 1).clamp_min(0)
+        return self._causal_inputs(prompts.ids.gather(1, positions), mask, positions), mask
 
     def _causal_inputs(self, ids: Tensor, mask: Tensor | None, positions: Tensor) -> dict[str, Any]:
         inputs = {"input_ids": ids, "attention_mask": None if mask is None else mask.long()}
@@ -136,3 +174,10 @@ class Network:
         with self.model.get_output_embeddings().register_forward_pre_hook(select), FastProducts(weights):
             output = self.model(**inputs)
         return features[0].float(), output.logits[0], output
+
+
+def _distinct(prompts: Padded) -> tuple[Padded, Tensor]:
+    """The prompts without repeats, and each row's place among them."""
+    numbers: dict[tuple[int, ...], int] = {}
+    places = [numbers.setdefault(tuple(ids), len(numbers)) for ids in prompts.tolist()]
+    return Padded.of([*numbers], prompts.ids.device), prompts.lengths.new_tensor(places)

@@ -39,6 +39,11 @@ def check_network(network: Network, tokens: list[int]) -> None:
                 network.uses_cache = False
             if network.uses_cache:
                 network.merges_caches = agrees(_stepped(network, prompts, actions, apart=True))
+            network.shares_prompts = network.uses_cache and _has_plain_cache(network, prompts)
+            if network.shares_prompts:
+                twice = torch.tensor([0, 1, 0, 1], device=device)
+                shared = network.forward(prompts.select(twice), actions.select(twice))[1]
+                network.shares_prompts = agrees(shared.view(2, *expected.shape))
             works = reads_rightly and (network.uses_cache or agrees(_stepped(network, prompts, actions)))
     except Exception as error:
         raise InputError(
@@ -52,6 +57,11 @@ def check_network(network: Network, tokens: list[int]) -> None:
     if not network.uses_cache:
         message = f"{network.name} has no cache that works in a padded batch, so each step reads the whole text again."
         warnings.warn(message, stacklevel=2)
+
+
+def _has_plain_cache(network: Network, prompts: Padded) -> bool:
+    cache = network.start(prompts)[2].cache
+    return cache is not None and cache.can_merge
 
 
 def _alone(network: Network, prompt: list[int], actions: list[int]) -> Tensor:

@@ -1,0 +1,10 @@
+description: Write one sentence that uses three given words. Needs the hf extra.
+data: keywords
+vocabulary: hf:HuggingFaceTB/SmolLM2-135M-Instruct
+chat: auto
+max_prompt_length: 128
+max_length: 32
+reward:
+  - {name: keywords, pay: dense}
+  - {name: keywords, every: true, label: success}
+  - {name: regex, pattern: "[A-Z][a-z]*(,? [A-Za-z][a-z'-]*){4,}[.!?]", whole: true, label: sentence}
