@@ -67,7 +67,7 @@ class _Batch:
         """With (N,) log-probabilities."""
         texts, reshaping = self.texts, self.reshaping
         distribution = self.policy.forward(self.prompts, self.inputs, dropout=self.dropout)
-        distribution = distribution.masked(self.constraint and self.constraint.along(texts))
+        distribution = distribution.masked(self.constraint.along(texts) if self.constraint else None)
         tempered = reshaping.tempered(distribution) if reshaping else distribution
         truncated, untruncated = (
             reshaping.truncated(tempered, texts) if reshaping else tempered,

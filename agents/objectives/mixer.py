@@ -12,7 +12,7 @@ from textgym.agents.policies import Distribution, Policy
 from textgym.agents.training import Objective
 from textgym.agents.training.guards import checked
 from textgym.agents.training.returns import rewards_to_go
-from textgym.agents.training.rollout import Need, Rollout, score
+from textgym.agents.training.rollout import Need, Rollout, scored
 from textgym.agents.training.schedules import ShareSchedule, value_at
 
 
@@ -43,7 +43,7 @@ class Mixer(Objective):
 
     def loss(self, rollout: Rollout, head: nn.Module) -> Tensor:
         episodes, forced, given = rollout.prepared[self.name], rollout.teacher_forced, self._given(rollout)
-        distribution, log_probs = score(rollout.policy, episodes)
+        distribution, log_probs, _ = scored(rollout.policy, episodes)
         is_given = torch.arange(forced.log_probs.shape[1], device=given.device) < given
         is_sampled = episodes.completions.mask & (torch.arange(log_probs.shape[1], device=given.device) >= given)
         advantages = (rewards_to_go(episodes.rewards, 1) - head(distribution.features, episodes))[is_sampled]

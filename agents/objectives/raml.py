@@ -50,7 +50,7 @@ def _returns(rollout: Rollout, texts: Padded) -> Tensor:
 def _ordinary_words(rollout: Rollout) -> Tensor:
     """The actions that are not banned, special or an ending."""
     vocab, rules = rollout.policy.vocab, rollout.policy.rules
-    is_ordinary = torch.tensor(text_envs(rollout.envs).action_masks()[0], device=rollout.policy.device)
+    is_ordinary = torch.tensor(text_envs(rollout.envs).unbanned, device=rollout.policy.device)
     is_ordinary[[vocab.unk_id, *vocab.endings(rules.stop_words), *vocab.ids_saying(rules.banned)]] = False
     is_ordinary[vocab.first_copy_id :] &= not vocab.actions_are_words
     return is_ordinary.nonzero()[:, 0]

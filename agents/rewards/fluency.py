@@ -22,7 +22,7 @@ from textgym.storage.hub import HUB_PREFIX, found_from_anywhere, hub_name
 from textgym.storage.saved_policies import BUILT_IN, policy_path, vocabulary_of
 from textgym.text.pieces import PieceVocabulary
 from textgym.text.ragged import Ragged
-from textgym.text.rules import SENTENCE_STOPS
+from textgym.text.rules import SENTENCE_STOPS, PromptWindow
 from textgym.text.tokenizers import WORDS, Tokenizer, tokenizer_of
 from textgym.text.vocabulary import UNK
 
@@ -114,7 +114,12 @@ def _word_encoder(prior: Policy, batch: Batch, version: str) -> Encode:
 
 def _tokens(vocab: PieceVocabulary, batch: Batch, due: Array) -> tuple[Ragged, Ragged, float]:
     prompts = [batch.ordinary_example(row).prompt for row in np.flatnonzero(due).tolist()]
-    return vocab.encode_all(prompts), vocab.encode_completions(batch.ordinary_texts(due), prompts), 0.0
+    prompts = prompts if vocab.has_chat_template else [*map(str, prompts)]  # of messages, the last one
+    return (
+        vocab.encode_prompts(prompts, PromptWindow(), whole=True),
+        vocab.encode_completions(batch.ordinary_texts(due), prompts),
+        0.0,
+    )
 
 
 def _read_whole(prior: Policy, rows: Array, prompts: Ragged, actions: Array, lengths: Array) -> Array:

@@ -1,6 +1,7 @@
 """Train and measure a study's runs, going on from wherever an earlier call stopped."""
 
 import hashlib
+import itertools
 import json
 import multiprocessing
 import os
@@ -34,7 +35,12 @@ from textgym.storage.saved_policies import policy_path
 from textgym.storage.tensor_files import FORMAT
 
 RESULT_FILE, DATA_FILE = "result.json", "data.json"
-_NO_EFFECT = {"name", "description", "device", "save_every", "tensorboard", "started_with"}
+_NO_EFFECT = {"name", "description", "device", "save_every", "tensorboard", "started_with", "report_to"}
+_OPTIONAL = {  # at their defaults they are no part of a folder's name, so that format 1's names hold
+    **dict.fromkeys(["micro_batch_size", "top_k", "top_p", "chat", "chat_template_kwargs", "constraint"]),
+    "gradient_checkpointing": False,
+    "temperature": 1,
+}
 
 
 @dataclass(frozen=True)
@@ -139,6 +145,9 @@ def _digest(recipe: Recipe) -> str:
     """Of all that decides a run. Files count by their content, so they may move."""
     config = config_in(recipe.env or {})
     settings = recipe.model_dump(mode="json", exclude=_NO_EFFECT | {"env"}) | {"env": config.to_yaml()}
+    for section, key in itertools.product((settings, settings["env"]), _OPTIONAL):
+        if key in section and section[key] == _OPTIONAL[key]:
+            del section[key]
     is_named = isinstance(config.data, str) and config.data in (*NAMED_SETS, *BUILT_IN_DATA)
     files = reward_fingerprints(config) if is_named else fingerprints_if_found(config)
     settings["env"] = by_content(settings["env"], files) | ({} if is_named else dict.fromkeys(DATA_KEYS))

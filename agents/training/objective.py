@@ -1,13 +1,14 @@
 """What every objective has. The built-in ones are in `objectives/`, one to a file."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 from torch import Tensor, nn
 
 from textgym.agents.policies import Policy
 from textgym.agents.training.rollout import Need, Rollout
 from textgym.agents.training.schedules import Schedule
+from textgym.errors import unknown
 from textgym.settings import Settings, register_class
 
 OBJECTIVES: dict[str, type[Objective]] = {}
@@ -24,6 +25,8 @@ class Objective(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        for need in set(cls.needs).difference(get_args(Need)):
+            raise unknown(f"need of {cls.__name__}:", need, get_args(Need))
         if "name" in vars(cls):
             register_class(OBJECTIVES, cls.name, cls)
 

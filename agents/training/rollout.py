@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args
 
 from torch import Tensor
 
@@ -82,9 +82,15 @@ class Rollout:
     envs: Envs = field(init=False)
     """For an objective that plays the `examples` its own way, in `prepare`."""
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            advice = f" Add {name!r} to the objective's `needs`." * (name in get_args(Need))
+            raise AttributeError(f"The rollout has no {name}.{advice}")
+
 
 def scored(
-    policy: Policy, episodes: Episodes, reshaping: Reshaping | None, buffer: SoftmaxBuffer | None = None
+    policy: Policy, episodes: Episodes, reshaping: Reshaping | None = None, buffer: SoftmaxBuffer | None = None
 ) -> Scores:
     """Under the episodes' constraint. `buffer` is the one that they were sampled into."""
     actions, constraint = episodes.completions, episodes.constraint

@@ -39,6 +39,8 @@ class Simulator:
         self.policy, self.seed, self.vocab = policy, seed, vocabulary_of(policy)
         if not self.vocab.actions_are_words:
             raise InputError(f"The lab needs a prior whose actions are words, and those of {policy} are not.")
+        if config.constraint is not None:
+            raise InputError("The lab takes no constraint. Leave it out.")
         self.config = config.model_copy(update={"vocabulary": self.vocab, "reward": NO_REWARD})
         envs = TextVectorEnv(self.config)
         examples = envs.examples

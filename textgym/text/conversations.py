@@ -62,7 +62,7 @@ def _checked(message: Any, number: int) -> Message:
         raise InputError(f"message {number} must be like {{'role': 'user', 'content': 'Hi'}}, not {message!r:.80}.")
     if message["role"] not in _ROLES:
         raise InputError(f"message {number}: {unknown('role', message['role'], _ROLES)}")
-    content = message.get("content")
+    content: Any = message.get("content")
     if holds_messages(content) and all(isinstance(each, Mapping) and type(each.get("text")) is str for each in content):
         content = "".join(part["text"] for part in content)
     if content is None and message.get("tool_calls") is not None:

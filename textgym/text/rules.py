@@ -17,9 +17,9 @@ def _checked_constraint(given: Any) -> Any:
     """A function may be given by its name, which is not imported here."""
     if given is None or callable(given) or hasattr(given, "refusal") or (isinstance(given, str) and ":" in given):
         return given
-    [(kind, source)] = given.items() if isinstance(given, dict) and len(given) == 1 else [(None, None)]
+    [(kind, source)] = given.items() if isinstance(given, dict) and len(given) == 1 else [(given, given)]
     source = source.model_json_schema() if hasattr(source, "model_json_schema") else source
-    if kind not in _GRAMMARS or not isinstance(source, _GRAMMARS[kind]):
+    if not isinstance(kind, str) or kind not in _GRAMMARS or not isinstance(source, _GRAMMARS[kind]):
         raise InputError(
             f"Expected {{'regex': TEXT}}, {{'json_schema': DICT}}, {{'grammar': TEXT}} or a function, "
             f"not {given!r:.80}."

@@ -79,6 +79,9 @@ class FastProducts(TorchFunctionMode):
             return self._product(args[1], *args)
         if func is torch.addmm and not kwargs and args[0].dim() == 1:  # GPT-2's layers
             return self._product(args[2], args[1], args[2].T, args[0])
+        if func is functional.scaled_dot_product_attention and args and args[0].is_cpu and args[0].shape[-2] == 1:
+            with torch.autocast("cpu", enabled=False):  # for one query, narrowing the cache costs more than it saves
+                return func(*(part.float() for part in args[:3]), *args[3:], **(kwargs or {}))
         return func(*args, **(kwargs or {}))
 
     def _product(self, stored: Tensor, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
