@@ -7,7 +7,7 @@ validation: {anchors: warn, unrecognized_links: warn, nav: {omitted_files: ignor
 nav:
   - index.md
   - tutorial.md
-  - Guides: [envs.md, rewards.md, designing.md, lab.md, data.md, training.md, agents.md, transformers.md, extending.md, methods.md]
+  - Guides: [envs.md, rewards.md, designing.md, lab.md, data.md, training.md, agents.md, transformers.md, chat.md, extending.md, methods.md]
   - Figures: [results.md, reproductions.md, speed.md, benchmarks.md]
   - Reference: [all-envs.md, all-rewards.md, commands.md, formats.md, limits.md, api.md]
   - CONTRIBUTING.md

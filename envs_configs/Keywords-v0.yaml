@@ -7,4 +7,7 @@ max_length: 32
 reward:
   - {name: keywords, pay: dense}
   - {name: keywords, every: true, label: success}
-  - {name: regex, pattern: "[A-Z][a-z]*(,? [A-Za-z][a-z'-]*){4,}[.!?]", whole: true, label: sentence}
+  - name: regex  # seven words or more, with no comma and no "and", or a list of the three would pass
+    label: sentence
+    pattern: "[A-Z][a-z]*( (?!and )[A-Za-z][a-z'-]*){6,}[.!?]"
+    whole: true

@@ -26,6 +26,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run in a process for 
 
 DEBIAN_WORDNET = Path("/usr/share/wordnet")
 FILES_NEED = {
+    "test_chat.py": "trl",
+    "test_constraints.py": "llguidance",
+    "test_controls.py": "mlflow",
     "test_judges.py": "bert_score",
     "test_lab_page.py": "playwright",
     "test_pretrained_policies.py": "peft",
@@ -124,8 +127,10 @@ def env_id(request, corpus, photos):
         if "test/Captions-v0" not in gym.registry:
             textgym.register("test/Captions-v0", request.param, **photos)
         return "test/Captions-v0"
-    if (data := config_of(request.param, {}).data) in NAMED_SETS:
-        corpus(data)
+    if (config := config_of(request.param, {})).data in NAMED_SETS:
+        corpus(config.data)
+    if str(config.vocabulary).startswith("hf:"):
+        request.getfixturevalue("hub")
     return request.param
 
 

@@ -12,7 +12,7 @@ from test_extensions import nothing_stays_registered  # noqa: F401 (a fixture)
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DOWNLOADS = re.compile(
-    r"hf:|transformer|multi30k|flickr8k|captioning|captions|summarization|continuation|bottom-up|abstractor"
+    r"hf:|transformer|train chat|multi30k|flickr8k|captioning|captions|summarization|continuation|bottom-up|abstractor"
     r"|runs/translation|translation (?!'?data=)|textgym compare (titles|stability|scitldr)"
 )
 SENTENCES = "".join(f"The film number {number} was a success .\n" for number in range(150))
@@ -24,10 +24,14 @@ FILES = dict.fromkeys(TEXT_FILES.split(), SENTENCES) | {
 }
 
 
+def _is_pretrained(code):
+    return "hf:" in code or "from_pretrained" in code
+
+
 def shortened(code):
     """With its long training cut short."""
     code = re.sub(r"learn\((\d+_000|updates=\d+)\)", "learn(1)", code)
-    return code.replace("batch_size=32", "batch_size=4, max_length=2") if "hf:" in code else code
+    return code.replace("batch_size=32", "batch_size=4, max_length=2") if _is_pretrained(code) else code
 
 
 @pytest.mark.parametrize(
@@ -38,7 +42,7 @@ def test_a_pages_python_runs(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
     for code, output in re.findall(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", page.read_text(), re.DOTALL):
-        if "hf:" in code:
+        if _is_pretrained(code):
             request.getfixturevalue("hub")
         if "stable_baselines3" in code:
             need("stable_baselines3")

@@ -79,3 +79,17 @@ def load(folder):
     """The model and its tokenizer, as transformers opens them."""
     model = loader_of(transformers.AutoConfig.from_pretrained(folder)).from_pretrained(folder)
     return model.eval(), transformers.AutoTokenizer.from_pretrained(folder)
+
+
+TEMPLATE = (
+    "{% for m in messages %}{% if m.role == 'tool' %}{{ raise_exception('No tools.') }}{% endif %}"
+    "<|{{ m.role }}|>{{ m.content }}<eot>{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{{ opening | default('') }}{% endif %}"
+)
+
+
+def save_chat(folder, kind="bytes", template=None):
+    """A Llama with a chat template, a second end token, and `<think>` as a special token."""
+    words = tokenizer(kind, template, chat_template=TEMPLATE)
+    words.add_tokens(["<|user|>", "<|system|>", "<|assistant|>", "<think>", "</think>"], special_tokens=True)
+    return save(folder, "llama", words, {"eos_token_id": [2, 3]}, vocab_size=len(words))

@@ -32,7 +32,7 @@ API = {
 INTERNAL = {
     "by_frequency", "continued", "details", "for_prompts", "from_yaml", "show", "split_chunk", "summed",
     "with_own_reward", "biases_and_others", "needing_references", "to_python", "all_unread",
-    "own_keys", "in_tails", "buffered", "recorded", "pretrained_policy",
+    "own_keys", "in_tails", "buffered", "recorded", "pretrained_policy", "wraps_text", "check_columns", "save_memory",
 }  # fmt: skip
 
 

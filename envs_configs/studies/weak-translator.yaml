@@ -8,7 +8,7 @@ settings:
   pretrain:
     objectives: {likelihood: }
     reward: bleu
-    updates: 190
+    updates: 180
     batch_size: 64
     samples_per_prompt: null
     lr: 0.003
@@ -18,6 +18,7 @@ settings:
   updates: 200
   batch_size: 256
   samples_per_prompt: 8
+  temperature: 0.5
   lr: 0.002
   lr_schedule: {0: 0.1, 0.1: 1, 1: 0}
   word_bias_lr: null

@@ -191,9 +191,9 @@ def test_every_built_in_recipe_trains_and_records_its_settings(cli, tmp_path, co
         small = ["data=text.txt"]
     if name in ("continuation", "next-word"):
         corpus("wikitext2")
-    if name == "transformer":
+    if name in ("transformer", "chat"):
         request.getfixturevalue("hub")
-        small = ["batch_size=4", "max_length=2", "lora=2", "precision=float32"]
+        small = ["batch_size=4", "max_length=2", "lora=2", "precision=float32", "samples_per_prompt=4"]
     trained = cli("train", name, "updates=1", *small, "--out", "run")
     assert trained.returncode == 0, trained.stderr
     saved = yaml.safe_load((tmp_path / "run" / "config.yaml").read_text())

@@ -192,7 +192,7 @@ class Corpus:
     def key(self) -> Hashable:
         """Equal for corpora that can stand for each other."""
         vocab = self.vocab if isinstance(self, TokenCorpus) else self._reading.vocab
-        files = ((split, source.paths, source.fingerprint) for split, source in self.sources.items())
+        files = ((split, each.paths, each.fingerprint, each.fields_fingerprint) for split, each in self.sources.items())
         conventions = vocab.conventions if isinstance(vocab, PieceVocabulary) else None
         return self._reading, vocab and (vocab, vocab.readable, vocab.lowercase, vocab.scheme), conventions, *files
 

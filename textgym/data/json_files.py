@@ -11,6 +11,7 @@ from textgym.data.cells import GIVEN_TWICE
 from textgym.data.columns import ABSENT, Columns, Layout, find, prompt_names
 from textgym.data.text_files import read_text
 from textgym.errors import InputError
+from textgym.text.conversations import holds_messages
 
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
 Values = Iterator[tuple[int, Any]]
@@ -121,4 +122,6 @@ def _has_even_lists(value: Any, columns: Columns) -> bool:
     if not isinstance(value, dict) or not isinstance(prompts := _prompt_of(value, columns), list) or len(prompts) < 2:
         return False
     references = (find(value, name) for name in Layout.of(value, columns, None).references)
-    return all(isinstance(part, list) and len(part) == len(prompts) for part in references)
+    return not holds_messages(prompts) and all(
+        isinstance(part, list) and len(part) == len(prompts) for part in references
+    )

@@ -80,9 +80,14 @@ class Source:
     def fingerprint(self) -> str:
         """Equal for sources that give the same records."""
         files = [(content_hash(path), format_of(path)) for path in self.paths]
-        content = (files, self.columns, self.group_by) if files else (self._in_memory, self._fields_as_text)
+        content = (files, self.columns, self.group_by) if files else self._in_memory
         choice = self.captions, self.running_text, self.only and content_hash(self.only), self.share
         return hashlib.sha256(repr((content, choice)).encode()).hexdigest()
+
+    @cached_property
+    def fields_fingerprint(self) -> int:
+        """Within this process, equal for sources whose other columns are too. An object counts by its identity."""
+        return hash(None if self.paths else json.dumps(self._in_memory.fields, default=id, skipkeys=True))
 
     def digests(self) -> dict[str, str]:
         """Of each file's content and format, by its name; or of the records' text. A run stores these."""
@@ -108,10 +113,6 @@ class Source:
                 row.setdefault(self.group_by, number)
             rows.append(plain(row))
         return rows
-
-    @property
-    def _fields_as_text(self) -> str:
-        return json.dumps(self._in_memory.fields, default=plain, skipkeys=True)
 
     @cached_property
     def _in_memory(self) -> Records:

@@ -6,13 +6,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from textgym.compiled import Array
 from textgym.errors import InputError, require
+from textgym.limits import MAX_WORDS
 from textgym.rewards.user_code import failure, import_name, name_of, names_code
 from textgym.settings import plain
 from textgym.text.characters import CharacterVocabulary
@@ -21,6 +21,14 @@ from textgym.text.vocabulary import Vocabulary
 
 Prefix = tuple[int, ...]
 _CACHED_BYTES = 1 << 27  # of masks, which sampling leaves for the policy's and the prior's scoring
+_SENTENCEPIECE = {  # parts that llguidance can read, and that neither add nor drop a space
+    "normalizer": None,
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never", "split": False},
+    "decoder": {
+        "type": "Sequence",
+        "decoders": [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"}],
+    },
+}
 
 
 class Grammar(ABC):
@@ -83,11 +91,15 @@ class CompiledGrammar(Grammar):
         self._first = LLMatcher(_tokenizer(vocab), compiled, log_level=0)
         self._matchers: OrderedDict[Prefix, Any] = OrderedDict()
         self._masks: OrderedDict[Prefix, bytes] = OrderedDict()
+        self._unwritten = [index for index in _textless(vocab) if not self._is_end[index]]
+        self._only_ends = np.packbits(self._is_end, bitorder="little").tobytes()
         self._most_matchers, self._lock = 2, threading.Lock()
         if self._first.is_error():
             raise InputError(f"constraint: the {kind} cannot be used: {_reason(self._first)}")
-        if not any(self._first.compute_bitmask()) or self._first.is_error():
+        is_endless = len(self._first.compute_ff_bytes()) > MAX_WORDS  # as is a recursion with no way out
+        if is_endless or not any(self._first.compute_bitmask()) or self._first.is_error():
             raise InputError(f"constraint: the {kind} allows no text that these actions can write.")
+        self.allowed([[]])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> CompiledGrammar:
         return self
@@ -96,7 +108,7 @@ class CompiledGrammar(Grammar):
         with self._lock:
             self._most_matchers = max(self._most_matchers, 2 * len(prefixes))
             packed = b"".join(self._packed(tuple(without_start(prefix, self._forced))) for prefix in prefixes)
-        bits = np.frombuffer(packed, np.uint8).reshape(len(prefixes), 4 * -(-len(self._vocab) // 32))
+        bits = np.frombuffer(packed, np.uint8).reshape(len(prefixes), len(self._only_ends))
         masks = np.unpackbits(bits, 1, len(self._vocab), "little").view(bool)
         if self._forced:
             masks[[not prefix for prefix in prefixes]] = np.arange(len(self._vocab)) == self._forced[0]
@@ -108,19 +120,19 @@ class CompiledGrammar(Grammar):
             return matcher is not None and bool(matcher.is_accepting())
 
     def _packed(self, prefix: Prefix) -> bytes:
-        if (mask := self._masks.pop(prefix, None)) is None:
-            if (matcher := self._matcher(prefix)) is None:
-                mask = np.packbits(np.pad(self._is_end, (0, -len(self._vocab) % 32)), bitorder="little").tobytes()
-            else:
-                mask = matcher.compute_bitmask()[: 4 * -(-len(self._vocab) // 32)]
-                if matcher.is_error():
-                    del self._matchers[prefix]
-                    raise InputError(
-                        f"constraint: no action can follow {self._vocab.decode(prefix)!r:.200}: {_reason(matcher)}"
-                    )
-        self._masks[prefix] = mask
+        self._masks[prefix] = mask = self._masks.pop(prefix, None) or self._computed(prefix)
         if len(self._masks) * (len(mask) + 8 * len(prefix) + 200) > _CACHED_BYTES:
             self._masks.popitem(last=False)
+        return mask
+
+    def _computed(self, prefix: Prefix) -> bytes:
+        if (matcher := self._matcher(prefix)) is None:
+            return self._only_ends
+        mask: bytes = matcher.compute_bitmask()[: len(self._only_ends)]
+        if matcher.is_error() or any(mask[index // 8] >> index % 8 & 1 for index in self._unwritten):
+            del self._matchers[prefix]
+            reason = _reason(matcher) or "the vocabulary lacks a character that must come next."
+            raise InputError(f"constraint: no action can follow {self._vocab.decode(prefix)!r:.200}: {reason}")
         return mask
 
     def _matcher(self, prefix: Prefix) -> Any:
@@ -169,26 +181,40 @@ def _compiled(vocab: Vocabulary, constraint: str) -> Grammar:
 def _tokenizer(vocab: TokenVocabulary | CharacterVocabulary) -> Any:
     from llguidance import LLTokenizer, TokenizerWrapper
 
+    ends = vocab.endings(())[::-1]
     if isinstance(vocab, CharacterVocabulary):
-        return LLTokenizer(TokenizerWrapper(_Characters(vocab)), slices=[])
+        ids = {text: index for index, text in enumerate(vocab.texts)}
+        tokens = [(text or word).encode() for text, word in zip(vocab.texts, vocab.words, strict=True)]
+        spelled = _Spelled(tokens, vocab, lambda text: [ids.get(character, vocab.unk_id) for character in text])
+        return LLTokenizer(TokenizerWrapper(spelled), slices=[])
+    plain = json.loads(vocab.tokenizer.to_str())
+    if "▁" in json.dumps(plain["decoder"], ensure_ascii=False):
+        plain |= _SENTENCEPIECE
     try:
-        return LLTokenizer(vocab.tokenizer.to_str(), len(vocab), vocab.endings(())[::-1])
+        own = LLTokenizer(json.dumps(plain), len(vocab), ends, slices=[])
     except ValueError as error:
-        raise InputError(f"constraint: llguidance cannot read this tokenizer: {error}") from None
+        raise InputError(f"constraint: llguidance cannot read this tokenizer: {error!s:.100}") from None
+    tokens = [own.decode_bytes([index]) for index in range(len(vocab))]
+    for added in plain["added_tokens"]:  # so that a tag such as <think> is text
+        tokens[added["id"]] = added["content"].encode()
+    encode = type(vocab.tokenizer).from_str(json.dumps(plain)).encode
+    spelled = _Spelled(tokens, vocab, lambda text: encode(text, add_special_tokens=False).ids)
+    return LLTokenizer(TokenizerWrapper(spelled), eos_token=ends)
 
 
-class _Characters(SimpleNamespace):
-    """A character vocabulary as llguidance takes a tokenizer."""
+def _textless(vocab: Vocabulary) -> list[int]:
+    return sorted({*getattr(vocab, "silent_ids", [vocab.unk_id]), *vocab.endings(())})
 
-    def __init__(self, vocab: CharacterVocabulary) -> None:
-        special = [vocab.eos_id, vocab.unk_id]
-        tokens = [(vocab.words if at in special else vocab.texts)[at].encode() for at in range(len(vocab))]
-        super().__init__(tokens=tokens, special_token_ids=special, eos_token_id=vocab.eos_id, bos_token_id=None)
-        self._ids, self._unk_id = {text: index for index, text in enumerate(vocab.texts)}, vocab.unk_id
 
-    def __call__(self, text: str | bytes) -> list[int]:
-        text = text if isinstance(text, str) else text.decode(errors="replace")
-        return [self._ids.get(character, self._unk_id) for character in text]
+class _Spelled:
+    """Each action's bytes, as llguidance takes a tokenizer."""
+
+    def __init__(self, tokens: list[bytes], vocab: Vocabulary, encode: Callable[[str], list[int]]) -> None:
+        self.tokens, self.special_token_ids, self._encode = tokens, _textless(vocab), encode
+        self.eos_token_id, self.bos_token_id = vocab.eos_id, None
+
+    def __call__(self, text: bytes) -> list[int]:
+        return self._encode(text.decode(errors="replace"))
 
 
 def _reason(matcher: Any) -> str:

@@ -1,5 +1,6 @@
 """How much of a prompt is shown, when a completion ends, and which words it should avoid."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,12 +11,18 @@ from textgym.limits import MAX_WORDS
 from textgym.settings import Settings, Words, plain
 
 SENTENCE_STOPS = (".", "!", "?", "。", "！", "？", "।", "؟", "۔")
+_NAME = re.compile(r".+:[\w.<>]+")
 _GRAMMARS = {"regex": str, "json_schema": dict, "grammar": str}
 
 
 def _checked_constraint(given: Any) -> Any:
     """A function may be given by its name, which is not imported here."""
-    if given is None or callable(given) or hasattr(given, "refusal") or (isinstance(given, str) and ":" in given):
+    if (
+        given is None
+        or callable(given)
+        or hasattr(given, "refusal")
+        or (isinstance(given, str) and _NAME.fullmatch(given))
+    ):
         return given
     [(kind, source)] = given.items() if isinstance(given, dict) and len(given) == 1 else [(given, given)]
     source = source.model_json_schema() if hasattr(source, "model_json_schema") else source
