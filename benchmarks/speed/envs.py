@@ -135,7 +135,8 @@ def whole(make):
 
 
 def cases():
-    ways = [(env_id, *way) for env_id in built_in_configs() for way in (("gym.make", 1), ("make_vec", 256))]
+    of_words = [env_id for env_id, path in built_in_configs().items() if "hf:" not in path.read_text()]
+    ways = [(env_id, *way) for env_id in of_words for way in (("gym.make", 1), ("make_vec", 256))]
     ways += [(SENTENCES, "make_vec", rows) for rows in (1, 16, 4096)] + [
         (SENTENCES, "TextVecEnv", rows) for rows in (1, 64)
     ]
