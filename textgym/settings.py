@@ -114,6 +114,11 @@ def check_words(value: Any) -> Any:
     return words
 
 
+def as_schema(value: Any) -> Any:
+    """A pydantic model stands for its JSON schema."""
+    return value.model_json_schema() if hasattr(value, "model_json_schema") else value
+
+
 def existing_file(path: Path) -> Path:
     if not path.expanduser().is_file():
         raise InputError(f"There is no file {path}.")

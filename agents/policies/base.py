@@ -169,7 +169,7 @@ class Policy(nn.Module, ABC):
         """Users' prompts as an env would show them, and each one's words that took copy slots."""
         vocab, rules, shown, copied = self.vocab.for_prompts, self.rules, [], []
         if vocab.wraps_text(rules.chat) or any(isinstance(as_prompt(prompt), Conversation) for prompt in prompts):
-            raise no_template(vocab)
+            raise no_template()
         for words in map(vocab.tokenize, prompts):
             if len(words) > MAX_WORDS:
                 raise InputError(f"A prompt may hold at most {MAX_WORDS:,} words.")

@@ -92,9 +92,9 @@ def loaded_policy(model: Any, tokenizer: Any = None, **settings: Any) -> Policy:
         raise InputError("The model has no name by which to find its tokenizer. Give tokenizer= too.")
     vocab = vocabulary_for(pretrained("AutoTokenizer", name) if tokenizer is None else tokenizer, model)
     if hasattr(model, "peft_config"):
+        settings["adapters"] = adapters_of(model)
         if settings.get("lora"):
             raise InputError("This model has adapters already. Leave out lora.")
-        settings["adapters"] = adapters_of(model)
     config = TransformerConfig(model=name and found_from_anywhere(name), **settings)
     return config.policy_of(model.float(), vocab)
 

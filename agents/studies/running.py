@@ -38,7 +38,7 @@ RESULT_FILE, DATA_FILE = "result.json", "data.json"
 _NO_EFFECT = {"name", "description", "device", "save_every", "tensorboard", "started_with", "report_to"}
 _OPTIONAL = {  # at their defaults they are no part of a folder's name, so that format 1's names hold
     **dict.fromkeys(["micro_batch_size", "top_k", "top_p", "chat", "chat_template_kwargs", "constraint"]),
-    "gradient_checkpointing": False,
+    **dict.fromkeys(["gradient_checkpointing", "optional_references"], False),
     "temperature": 1,
 }
 

@@ -30,7 +30,7 @@ class TrainingConfig(Settings):
     """Keep only the inputs of a transformer's layers, and run each again in the backward pass."""
     temperature: float = Field(1.0, ge=1e-3)
     """That of the sampled episodes."""
-    top_k: int | None = Field(None, ge=1)
+    top_k: Annotated[int | None, BeforeValidator(lambda k: k or None)] = Field(None, ge=1)
     """Sample them from this many of the likeliest actions."""
     top_p: float | None = Field(None, gt=0, le=1)
     """Sample them from the likeliest actions that have this much probability."""

@@ -22,6 +22,13 @@ from textgym.storage.run_config import load_config_file
 
 DEFAULT_RECIPE = "sentence-completion"
 SAMPLING_KEYS = ("temperature", "top_k", "top_p")
+_TRL_NAMES = {
+    "beta": "kl",
+    "learning_rate": "lr",
+    "max_completion_length": "max_length",
+    "max_grad_norm": "clip",
+    "num_generations": "samples_per_prompt",
+}
 _DEEPEST_BASE = 8
 
 
@@ -163,6 +170,8 @@ def _full_path(dotted: str, keys: Mapping[str, Any]) -> list[str]:
     if key in Recipe.model_fields.keys() - fields["training"]:
         return [key, *rest]
     holders = [section for section in fields if key in fields[section]]
+    if not holders and key in _TRL_NAMES:
+        raise InputError(f"Unknown key {key!r}. Here it is {_TRL_NAMES[key]}.")
     if not holders:
         raise unknown("key", key, {*Recipe.model_fields}.union(*fields.values()))
     if len(holders) > 1:

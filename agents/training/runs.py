@@ -20,6 +20,7 @@ from textgym.agents.training.resuming import check_settings, checked_task, witho
 from textgym.agents.training.run_folder import RunFolder
 from textgym.agents.training.splits import check_stages
 from textgym.agents.training.trainer import Trainer
+from textgym.envs import TextVectorEnv
 from textgym.envs.fingerprints import DATA_KEYS
 from textgym.errors import InputError
 from textgym.storage.run_config import read_run_config
@@ -171,6 +172,8 @@ def _checked_trainer(recipe: Recipe) -> Trainer:
     trainer = Trainer(*trainer_parts(recipe))
     _total_updates(recipe, trainer)
     trainer.task.samples(trainer.policy, _TRIAL_EPISODES)  # a reward that cannot be paid fails here
+    if recipe.report and isinstance(task := trainer.task, EnvTask) and "test" in task.env.splits:
+        TextVectorEnv(task.env.config.model_copy(update={"split": "test"})).reset()  # and so does a bad test split
     check_installed(recipe.loggers())
     return trainer
 

@@ -47,7 +47,7 @@ class Trainer:
         """False while the weights are ahead of `history`."""
         self._folder: RunFolder | None = None
         self.report_to, self.log_folder = tuple[str, ...](config.report_to), new_log_folder()
-        check_settings(policy, objectives, config)
+        _apply_settings(policy, objectives, config)
         task.prepare(policy, objectives)
         self.fingerprints = fingerprints_if_found(task.settings)
         """Of the data and the reward's code, as training found them."""
@@ -165,8 +165,8 @@ class Trainer:
         return {f"{label}/{name}": value for name, value in {**metrics, "score": score}.items()}
 
 
-def check_settings(policy: Policy, objectives: Sequence[Objective], config: TrainingConfig) -> None:
-    """Give the policy those that are its own to follow."""
+def _apply_settings(policy: Policy, objectives: Sequence[Objective], config: TrainingConfig) -> None:
+    """Refuse those that cannot act, and give the policy its own."""
     if config.sampling().reshapes and not any(each.needs & {"samples", "log_ratios"} for each in objectives):
         raise InputError(
             "temperature, top_k and top_p shape sampled episodes, which these objectives do not use. "

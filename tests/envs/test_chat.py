@@ -218,3 +218,42 @@ def test_an_export_keeps_the_template_and_the_prefix(model, tmp_path):
     assert again.generate("a", seed=0) == policy.generate("a", seed=0)
     with pytest.raises(InputError, match="system message"):
         again.generate(HELLO)
+
+
+@pytest.mark.usefixtures("few_episodes")
+def test_conversations_are_held_out_by_all_their_messages_and_reported(model, cli, tmp_path):
+    prefill = {"role": "assistant", "content": "Let me think."}
+    rows = [
+        {"ask": [{"role": "user", "content": f"Q{n}"}, prefill], "answer": n, "target": {"n": n}} for n in range(60)
+    ]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    run = "train", "chat", "env=Prompted-v0", f"policy={model}", "data=rows.jsonl", "columns.prompt=ask"
+    run += "max_length=2", "batch_size=8", "updates=1", "--out", "run"
+    assert "too small to hold out" in cli(*run, "held_out=0.0001").stderr
+    assert not (tmp_path / "run" / "config.yaml").exists()
+    trained = cli(*run, "held_out=0.2")
+    assert (trained.returncode, "Let me think" in trained.stdout) == (0, False), trained.stderr
+    pandas.DataFrame(rows[:2]).to_csv(tmp_path / "rows.csv")
+    printed = cli("generate", "run", "--file", "rows.csv", "--json").stdout.splitlines()
+    assert [json.loads(line)["prompt"] for line in printed] == [row["ask"] for row in rows[:2]]
+
+
+def test_trls_own_rewards_run(model):
+    from trl import rewards
+
+    reward = [rewards.think_format_reward, rewards.get_soft_overlong_punishment(4, 2)]
+    env = make(model, reward=reward)
+    assert [*ending(env, env.unwrapped.vocab.encode("<think>a</think>b<eot>"))[1]["rewards"].values()] == [1, -1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"stop_words": "Final Answer:"}, "Give a list"),
+        ({"stop_words": [""]}, "cannot be empty"),
+        ({"data": [{"prompt": HELLO}, {"prompt": None}]}, "example 2: the prompt is empty"),
+    ],
+)
+def test_what_could_be_misread_is_refused(model, settings, message):
+    with pytest.raises(InputError, match=message):
+        make(model, **settings)

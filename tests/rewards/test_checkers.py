@@ -45,6 +45,11 @@ def checked(reward, text, answer):
         ("", 0, 0),
         ("0", 0, 1),
         ("7", [6, 7], 1),
+        (r"\boxed{\frac{1}{2}}", r"So $\boxed{\dfrac{3}{2}}$ of 7.", 0),
+        ("2", r"\frac12", 0),
+        ("-0.5", r"-\frac{1}{2}", 1),
+        ("答案是-5", "-5", 1),
+        ("18 dollars", "$18 a day", 1),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -84,7 +89,8 @@ def test_regex_and_json_schema():
         ({"name": "json_schema", "schema": {"type": "thing"}}, {}, "not a JSON schema"),
         ({"name": "json_schema", "schema": {"$ref": "other.json"}}, {}, "refers to other.json"),
         ("number", {"solution": 1}, "needs a column 'answer'.*only 'solution'"),
-        ("number", {"answer": "none"}, "no number in the answer 'none'"),
+        ("number", {"answer": "none"}, "'none' is not one number"),
+        *(("number", {"answer": each}, "is not one number") for each in (r"2\sqrt{3}", r"2\pi", "2,5", "1 250")),
         ("keywords", {"keywords": {"a": 1}}, "the column 'keywords' must hold text"),
         (lambda completion: completion.fields["answer"], {"id": 1}, "no column 'answer', only 'id'"),
         (lambda completions, answer: [0], {"id": 1}, "needs a column 'answer'"),
@@ -146,6 +152,22 @@ def test_rows_that_differ_only_in_a_field_are_other_data():
 def test_a_missing_column_is_named_at_the_first_reset():
     with pytest.raises(InputError, match=r"needs a column 'keywords', and the data has none, only 'answer', 'meta'"):
         gym.make(SENTENCES, data=ROWS, reward="keywords").reset()
+
+
+@pytest.mark.parametrize(
+    ("answers", "message"), [(["1", "yes"], "at the prompt Q1: .*'yes'"), ([None, ""], "is blank")]
+)
+def test_unusable_answers_are_named_at_the_first_reset(answers, message):
+    rows = [{"prompt": f"Q{number}", "answer": answer} for number, answer in enumerate(answers)]
+    with pytest.raises(InputError, match=message):
+        word_env("number", ["Q0", "Q1"], rows).reset(options={"examples": 0})
+
+
+def test_a_reward_gets_its_own_copy_and_none_for_a_gap():
+    rows = [{"prompt": "", "nums": [[1, 2, 3]], "gap": float("nan")}]
+    env = word_env(lambda completions, nums, gap: [nums[0][0].pop() * (gap == [None])], ["a"], rows)
+    assert [say(env, "<eos>")[0].sum() for _ in range(2)] == [3, 3]
+    assert checked("exact_match", "42", 42.0) == 1
 
 
 def test_a_batch_function_gets_trls_arguments_once():

@@ -20,9 +20,8 @@ def generate(
     policy: Annotated[str, typer.Argument(help="A run folder, wikitext2, or hf:NAME.")],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Decoding settings.")] = None,
     prompt: Annotated[str | None, typer.Option(help="The text to complete or answer.")] = None,
-    file: Annotated[
-        Path | None, typer.Option(help="A prompt or an image's path on each line, or JSON records.")
-    ] = None,
+    file: Annotated[Path | None, typer.Option(help="A prompt or an image's path on each line, or records.")] = None,
+    column: Annotated[str | None, typer.Option(help="That of the records' prompts; by default the run's.")] = None,
     image: Annotated[list[Path] | None, typer.Option(help="An image to caption; repeat for more.")] = None,
     chat: Annotated[bool | None, typer.Option(help="Read text as a user's message. By default as in the run.")] = None,
     system: Annotated[str | None, typer.Option(help="A system message to put before each prompt.")] = None,
@@ -48,7 +47,9 @@ def generate(
     continues = model.continues
     if not file and (model.sees_images != bool(image) or not (continues or image or prompt is not None)):
         raise InputError(f"This policy needs {'--image FILE' if model.sees_images else '--prompt TEXT'} or --file.")
-    prompts = _prompts_in(file) if file else [str(path) for path in image or ()] or [prompt or ""]
+    own = _own_keys(policy)
+    column = column or own.get("env", {}).get("columns", {}).get("prompt", "prompt")
+    prompts = _prompts_in(file, column) if file else [str(path) for path in image or ()] or [prompt or ""]
     if model.sees_images:
         prompts = [name.strip() for name in prompts if name.strip()]
     else:
@@ -71,26 +72,32 @@ def generate(
     if system is not None or model.vocab.wraps_text(asked.get("chat", model.rules.chat)):
         prompts = [_as_messages(each, system) for each in prompts]
     prompts = [each for each in prompts for _ in range(count)]
-    texts = model.generate(prompts, seed=seed, **({} if samples else _own_decoding(policy)) | asked)
+    texts = model.generate(prompts, seed=seed, **({} if samples else own.get("decoding") or {}) | asked)
     for given, text in zip(prompts, texts, strict=True):
         if as_json:
             print(json.dumps({"prompt": as_written(given), "completion": text}))
+        elif continues and not isinstance(given, Conversation):
+            echo(model.vocab.continued(given, text).strip(" "))
         else:
-            echo(
-                model.vocab.continued(given, text).strip(" ")
-                if continues and not isinstance(given, Conversation)
-                else text
-            )
+            echo(text)
 
 
-def _prompts_in(file: Path) -> list[str]:
+def _prompts_in(file: Path, column: Any) -> list[str]:
+    """Its lines, unless it holds JSON records, or is a table with the column's name in its first line."""
+    from textgym.data.columns import COLUMNS_ADVICE
     from textgym.data.json_files import JSON_FORMATS
     from textgym.data.lines import read_texts
     from textgym.data.records import Columns, read_file
-    from textgym.data.text_files import format_of
+    from textgym.data.tables import TABLE_FORMATS
+    from textgym.data.text_files import first_line, format_of
 
-    is_json = format_of(file) in JSON_FORMATS
-    return read_file(file, Columns(references=()), None).prompts if is_json else read_texts(file)
+    is_table = format_of(file) in TABLE_FORMATS and str(column).lower() in first_line(file).lower()
+    if is_table or format_of(file) in JSON_FORMATS:
+        try:
+            return read_file(file, Columns(prompt=column, references=()), None).prompts
+        except InputError as error:
+            raise InputError(str(error).replace(COLUMNS_ADVICE, "Name it with --column")) from None
+    return read_texts(file)
 
 
 def _as_messages(prompt: str, system: str | None) -> Conversation:
@@ -109,9 +116,9 @@ def _note_unread_words(model: Policy, prompts: list[str]) -> None:
         note(f"Note: the policy reads only the first {rules.max_prompt_length} words of {long:,} longer prompts.")
 
 
-def _own_decoding(policy: str) -> dict[str, Any]:
+def _own_keys(policy: str) -> dict[str, Any]:
     from textgym.storage.run_config import read_run_config
     from textgym.storage.saved_policies import run_folder_of
 
     folder = run_folder_of(policy)
-    return dict(read_run_config(folder).keys.get("decoding") or {}) if folder else {}
+    return read_run_config(folder).keys if folder else {}

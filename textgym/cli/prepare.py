@@ -48,5 +48,7 @@ def _suited_env(settings: dict[str, Any]) -> str:
 
     if settings.keys() & {"images", "features", "encoder"}:
         return "textgym/ImageCaptioning-v0"
+    if str(settings.get("vocabulary")).startswith("hf:"):
+        return "textgym/Prompted-v0"
     users = (env for env, path in built_in_configs().items() if read_yaml(path)["data"] == settings["data"])
     return next(users, "textgym/Translation-v0")

@@ -15,6 +15,7 @@ import typer
 from textgym.cli.arguments import Trust, parse_overrides
 from textgym.cli.output import echo, echo_columns, note
 from textgym.storage.run_files import CONFIG_FILE, FILES_TO_RESUME, OUTPUTS_FILE, REPORT_FILE, claimed, new_run_paths
+from textgym.text.conversations import as_prompt
 
 if TYPE_CHECKING:
     from textgym.agents.policies import Policy
@@ -116,7 +117,7 @@ def _show_report(run: Run) -> None:
         scores, outputs = report
         echo(f"On the test split (all of it is in {run.folder.path / REPORT_FILE} and {OUTPUTS_FILE}):")
         for output in outputs[:: -(-len(outputs) // 4)]:
-            _say_sample(output["prompt"], output["text"])
+            _say_sample(as_prompt(output["prompt"]), output["text"])
         echo()
         start = {key: value for key, value in scores["start"].items() if not isinstance(value, str)}
         echo_columns([("", "start", "best"), *((key, start[key], scores[key]) for key in start)], indent="  ")

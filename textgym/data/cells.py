@@ -51,7 +51,7 @@ def texts_of(value: Any) -> Sequence[str]:
         return value
     if value is GIVEN_TWICE:
         raise InputError("is given twice. Give it once, with a list if there are several texts.")
-    if _is_missing(value):
+    if is_missing(value):
         return ()
     if isinstance(value, int | float | Decimal | np.number) and not isinstance(value, bool):
         return (str(value),)
@@ -62,14 +62,14 @@ def texts_of(value: Any) -> Sequence[str]:
     if hasattr(value, "tolist"):
         return texts_of(value.tolist())
     if isinstance(value, list | tuple | set | frozenset):
-        items = ["" if _is_missing(item) else item for item in value]
+        items = ["" if is_missing(item) else item for item in value]
         if all(isinstance(item, str | bytes) for item in items):
             texts = [_decoded(item) for item in items]
             return texts if isinstance(value, Sequence) else sorted(texts)
     raise InputError(f"must hold text or a list of texts, not {value!r:.60}.")
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return bool(np.isnan(value))
     pandas = sys.modules.get("pandas")

@@ -27,7 +27,7 @@ class Columns(Settings):
     prompt: Column = "prompt"
     references: Column | tuple[Column, ...] | None = None
     """By default any column named `references`, `reference`, `completion`, `response` or `target`, with its numbered
-    fellows, such as `reference2`."""
+    fellows, such as `reference2`. `[]` takes none."""
 
 
 def column_key(name: object) -> str:

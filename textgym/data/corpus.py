@@ -57,6 +57,8 @@ class DataConfig(ImageConfig, PromptWindow):
     """The share of train that becomes the valid split, and as much again the test split, where there is none."""
     columns: Columns = Columns()
     """The names of the `prompt` and `references` columns."""
+    optional_references: bool = False
+    """A column such as `target` gives references only if every row has text there. Else it is one more field."""
     group_by: Column | None = None
     """Rows that share this column become one example with several references; `prompt` is the prompt's."""
     tokenized: bool = False
@@ -217,7 +219,7 @@ class Corpus:
         examples = Examples(lexicon, texts.prompts.mapped(ids), texts.references.mapped(ids), texts.groups, origin)
         examples.check_lengths()
         if (texts.has_messages or self.vocab.wraps_text(self._reading.chat)) and not self.vocab.has_chat_template:
-            raise no_template(self.vocab)
+            raise no_template()
         return examples if origin in self.left_out else replace(examples, records=lambda: source.read().fields)
 
     def _tokenize(self, split: str) -> Tokenized:
@@ -275,8 +277,9 @@ def load_corpus(config: DataConfig) -> Corpus:
     scheme, config = scheme_for(config), config.model_copy(update=reading_defaults(config))
     group_by = config.columns.prompt if config.has_images or config.group_by == "prompt" else config.group_by
     sources = with_held_out(_sources(config, group_by), config.held_out)
-    if config.opening is not None:
-        sources = {split: replace(source, running_text=True) for split, source in sources.items()}
+    if config.opening is not None or config.optional_references:
+        how = {"running_text": config.opening is not None, "optional_references": config.optional_references}
+        sources = {split: replace(source, **how) for split, source in sources.items()}  # type: ignore[arg-type]
     copy_slots = config.max_prompt_length if config.copying else 0
     vocab = _given_vocabulary(config.vocabulary, copy_slots, "spaces" if scheme == "spaces" else "moses")
     if config.characters and not isinstance(vocab, CharacterVocabulary):

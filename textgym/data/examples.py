@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from textgym.compiled import Array
-from textgym.data.fields import Fields
+from textgym.data.fields import Fields, own_copy
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
 from textgym.text.growing import made_once
@@ -80,7 +80,7 @@ class Examples:
     def fields(self, index: int) -> Fields:
         """An example's columns, apart from its prompt."""
         records = self.derived("records", self.records)
-        return Fields(records[index] if records else ())
+        return own_copy(records[index]) if records else Fields()
 
     def columns(self) -> list[Any]:
         """The names that any example's fields have."""

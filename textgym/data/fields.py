@@ -4,6 +4,9 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
+from textgym.data.cells import is_missing
 from textgym.data.columns import ABSENT, find
 from textgym.errors import InputError
 
@@ -22,6 +25,15 @@ class Fields(dict[Any, Any]):
 
     def get(self, name: Any, default: Any = None) -> Any:
         return default if (value := find(self, name)) is ABSENT else value
+
+
+def own_copy(value: Any) -> Any:
+    """With lists, dicts and arrays that a reward may change. A missing value is None."""
+    if type(value) in (dict, Fields):
+        return type(value)({key: own_copy(inner) for key, inner in value.items()})
+    if type(value) is list:
+        return [*map(own_copy, value)]
+    return None if is_missing(value) else value.copy() if isinstance(value, set | np.ndarray) else value
 
 
 def only(names: Iterable[Any]) -> str:

@@ -40,7 +40,7 @@ def reversal_records(words: int, longest: int) -> Splits:
 def arithmetic_records() -> Splits:
     """Questions on two numbers from 2 to 20, each with its `answer`."""
     records = [
-        {"prompt": f"What is {first} {operation} {second}?", "answer": str(answer)}
+        {"prompt": [{"role": "user", "content": f"What is {first} {operation} {second}?"}], "answer": str(answer)}
         for first, second in itertools.product(range(2, 21), repeat=2)
         for operation, answer in {"plus": first + second, "minus": first - second, "times": first * second}.items()
     ]

@@ -17,6 +17,7 @@ from textgym.data.tables import TABLE_FORMATS, Rows, is_header, table_rows
 from textgym.data.text_files import first_line, format_of
 from textgym.errors import InputError
 from textgym.limits import MAX_REFERENCES
+from textgym.text.conversations import Conversation
 
 _PERHAPS_EMPTY = frozenset({"None", "NA", "N/A", "NULL", "null"})
 
@@ -143,7 +144,7 @@ def _gather(rows: Rows, unit: str, columns: Columns, group_by: Column | None, *,
                 records.fields.append(_fields(row, layout))
             else:
                 same = layout.group_by == layout.prompt
-                key = repr(prompt) if same else " ".join(_texts(row, layout.group_by, in_cells, True))
+                key = prompt if same else " ".join(_texts(row, layout.group_by, in_cells, True))
                 if key not in groups:
                     records.fields.append(_fields(row, layout))
                 first_prompt, shared = groups.setdefault(key, (prompt, []))
@@ -213,7 +214,7 @@ def _references(row: Mapping[Any, Any], layout: Layout, in_cells: bool) -> Seque
             doubt = min(doubts)
             raise InputError(f"{doubt} may stand for an empty cell. Empty it, or write [{doubt!r}] if it is the text.")
     if not is_whole:
-        raise InputError("a reference is empty or NaN. Fill it in or remove the record.")
+        raise InputError(f"a reference is empty or NaN, in {columns[0]!r}. Fill it in or remove the record.")
     return given
 
 
@@ -221,8 +222,10 @@ def _texts(row: Mapping[Any, Any], column: Column, in_cells: bool, is_prompt: bo
     if (value := row[column] if column in row else find(row, column)) is ABSENT:
         raise no_column(row, column)
     try:
-        if in_cells:
-            return texts_in_cell(value, is_prompt)
-        return (value,) if type(value) is str else texts_of(value)
+        if type(value) is str and not in_cells:
+            return (value,)
+        texts = texts_in_cell(value, is_prompt) if in_cells else texts_of(value)
+        is_reply = not is_prompt and texts and isinstance(texts[0], Conversation)
+        return (texts[0].messages[-1]["content"],) if is_reply else texts  # type: ignore[attr-defined]
     except InputError as error:
         raise InputError(f"{column!r}{', ' if str(error).startswith('message') else ' '}{error}") from None

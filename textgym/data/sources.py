@@ -18,7 +18,7 @@ from textgym.data.text_files import format_of, read_lines
 from textgym.errors import InputError, unknown
 from textgym.settings import plain
 from textgym.storage.files import content_hash
-from textgym.text.conversations import as_written
+from textgym.text.conversations import Conversation, all_text, as_written
 
 SPLITS = {
     "train": "train",
@@ -49,6 +49,7 @@ class Source:
     """A file that lists the prompts to keep."""
     share: tuple[float, float] = (0, 1)
     """Keep the prompts whose hash, from 0 to 1, lies in this range."""
+    optional_references: bool = False
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.paths)) or "the data"
@@ -62,7 +63,10 @@ class Source:
             paragraphs = [line for line in read_paragraphs(self.paths[0]) if line.strip()]
             records = Records(paragraphs, [], [0] * len(paragraphs))
         else:
-            records = (read_captions if self.captions else read_file)(self.paths[0], self.columns, self.group_by)
+            records = self._records(read_captions if self.captions else read_file, self.paths[0])
+        if Conversation in set(map(type, records.prompts)) and "" in records.prompts:
+            number = records.prompts.index("") + 1
+            raise InputError(f"{self}, example {number}: the prompt is empty, where others hold messages.")
         if self.only:
             listed = {line.strip() for line in read_lines(self.only)} - {""}
             if missing := listed.difference(records.prompts):
@@ -82,7 +86,7 @@ class Source:
         files = [(content_hash(path), format_of(path)) for path in self.paths]
         content = (files, self.columns, self.group_by) if files else self._in_memory
         choice = self.captions, self.running_text, self.only and content_hash(self.only), self.share
-        return hashlib.sha256(repr((content, choice)).encode()).hexdigest()
+        return hashlib.sha256(repr((content, choice, self.optional_references)).encode()).hexdigest()
 
     @cached_property
     def fields_fingerprint(self) -> int:
@@ -116,7 +120,15 @@ class Source:
 
     @cached_property
     def _in_memory(self) -> Records:
-        return read_objects(self.objects, self.columns, self.group_by)
+        return self._records(read_objects, self.objects)
+
+    def _records(self, read: Callable[..., Records], origin: Any) -> Records:
+        try:
+            return read(origin, self.columns, self.group_by)
+        except InputError:
+            if not self.optional_references or self.columns.references is not None:
+                raise
+            return read(origin, Columns(prompt=self.columns.prompt, references=()), self.group_by)
 
 
 def _grouped(records: Records, source: Source) -> Records:
@@ -133,7 +145,7 @@ def _grouped(records: Records, source: Source) -> Records:
 
 def _hash(prompt: str) -> float:
     """The same whatever the case and spacing, which tokenising may erase."""
-    letters = "".join(prompt.casefold().split()).encode(errors="replace")
+    letters = "".join(all_text(prompt).casefold().split()).encode(errors="replace")
     return int.from_bytes(hashlib.blake2s(letters, digest_size=4).digest()) / (1 << 32)
 
 

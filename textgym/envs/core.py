@@ -156,6 +156,8 @@ class Core:
             )
         if reward.reads_fields:
             reward.check_columns(examples.columns(), examples.origin, has_references=examples.have_references)
+            for term in reward:
+                examples.derived(("checked", term.signature), partial(term.check_fields, examples))
         self._is_payable = True
 
     def step(self, actions: Array, limit: int = 0) -> tuple[Array, int]:

@@ -91,7 +91,7 @@ class CompiledGrammar(Grammar):
         self._first = LLMatcher(_tokenizer(vocab), compiled, log_level=0)
         self._matchers: OrderedDict[Prefix, Any] = OrderedDict()
         self._masks: OrderedDict[Prefix, bytes] = OrderedDict()
-        self._unwritten = [index for index in _textless(vocab) if not self._is_end[index]]
+        self._unwritten = [index for index in _special_ids(vocab) if not self._is_end[index]]
         self._only_ends = np.packbits(self._is_end, bitorder="little").tobytes()
         self._most_matchers, self._lock = 2, threading.Lock()
         if self._first.is_error():
@@ -202,7 +202,7 @@ def _tokenizer(vocab: TokenVocabulary | CharacterVocabulary) -> Any:
     return LLTokenizer(TokenizerWrapper(spelled), eos_token=ends)
 
 
-def _textless(vocab: Vocabulary) -> list[int]:
+def _special_ids(vocab: Vocabulary) -> list[int]:
     return sorted({*getattr(vocab, "silent_ids", [vocab.unk_id]), *vocab.endings(())})
 
 
@@ -210,7 +210,7 @@ class _Spelled:
     """Each action's bytes, as llguidance takes a tokenizer."""
 
     def __init__(self, tokens: list[bytes], vocab: Vocabulary, encode: Callable[[str], list[int]]) -> None:
-        self.tokens, self.special_token_ids, self._encode = tokens, _textless(vocab), encode
+        self.tokens, self.special_token_ids, self._encode = tokens, _special_ids(vocab), encode
         self.eos_token_id, self.bos_token_id = vocab.eos_id, None
 
     def __call__(self, text: bytes) -> list[int]:

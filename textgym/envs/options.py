@@ -59,7 +59,7 @@ def _indices(examples: Any, rows: Array, count: int) -> Array:
 def _given(prompt: Any, references: Any, fields: Any, core: Core) -> CustomExample:
     vocab, references = core.vocab, [] if references is None else references
     if isinstance(prompt := as_prompt(prompt, core.rules.chat is True), Conversation) and not vocab.has_chat_template:
-        raise no_template(vocab)
+        raise no_template()
     texts = references if isinstance(references, list | tuple | np.ndarray) else [references]
     words = core.prompts.words_of(prompt), [*map(core.corpus.word_vocab.tokenize, texts)]
     given = CustomExample(*words, Example(prompt, [*texts]), checked_fields({} if fields is None else fields, "reset"))

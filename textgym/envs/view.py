@@ -111,7 +111,10 @@ class CoreView:
             "left_out": "headings and sentences no longer than an opening give no example",
         }
         report = self.data_report
-        if notes := [f"{report[key]:,} {meaning}" for key, meaning in meanings.items() if report[key]]:
+        notes = [f"{report[key]:,} {meaning}" for key, meaning in meanings.items() if report[key]]
+        if config.chat is None and self.vocab.has_chat_template and not self.rules.chat:
+            notes.append("prompts of text are read without the model's chat template, unless you set chat=true")
+        if notes:
             warnings.warn(f"In {self.examples.origin}: {'; '.join(notes)}.", stacklevel=2)
 
     def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:

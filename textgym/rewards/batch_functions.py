@@ -41,10 +41,13 @@ TRAINER_STATE: ContextVar[TrainerState | None] = ContextVar("trainer_state", def
 
 
 def is_batched(function: Callable[..., Any]) -> bool:
+    """Whether it names the completions or their ids, or takes nothing but keywords."""
     try:
-        return "completions" in inspect.signature(function).parameters
+        parameters = inspect.signature(function).parameters
     except ValueError:  # written in C
         return False
+    only_keywords = [each.kind for each in parameters.values()] == [inspect.Parameter.VAR_KEYWORD]
+    return only_keywords or not parameters.keys().isdisjoint({"completions", "completion_ids"})
 
 
 def required_columns(function: Callable[..., Any]) -> list[str]:

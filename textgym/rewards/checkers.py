@@ -3,27 +3,34 @@
 import json
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Sized
 from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import regex
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from textgym.compiled import Array
 from textgym.data.cells import texts_in_cell, texts_of
+from textgym.data.columns import ABSENT, find
+from textgym.data.examples import Examples
+from textgym.data.fields import Fields
 from textgym.errors import InputError
 from textgym.rewards.batch import Batch, Completion, Scorer
 from textgym.rewards.term import Term
+from textgym.settings import as_schema
 
 _SECONDS = 1  # for one pattern on one text
 _NUMBER = regex.compile(
-    r"(?P<sign>(?<![\w)])[-−][$€£]?)?"
+    r"(?P<sign>(?<![0-9A-Za-z)}])[-−][$€£]?)?(?:"
+    r"\\[dt]?frac\{(?P<digits>-?\d+)\}\{(?P<divisor>\d+)\}|\\[dt]?frac(?P<digits>\d)(?P<divisor>\d)|"
     r"(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
-    r"(?:[eE](?P<exponent>[-+]?\d{1,3})(?!\d)|/(?P<divisor>\d+))?"
+    r"(?:[eE](?P<exponent>[-+]?\d{1,3})(?!\d)|/(?P<divisor>\d+))?)"
 )
+_BOXED = regex.compile(r"\\boxed(\{((?:[^{}]++|(?1))*)\})")
+_MATHEMATICS = regex.compile(r"\\(?!text|[$%,! ])|[√π]|sqrt")
 _MOST_DIGITS = 1000
 
 
@@ -43,15 +50,15 @@ class Checker(Term):
 
     has_word_tables: ClassVar[bool] = False
 
-    tag: str | None = None
+    tag: Annotated[str, AfterValidator(lambda tag: tag.strip("</>"))] | None = None
     """Judge only what stands between the last `<TAG>` and `</TAG>`."""
     within: Pattern | None = None
     """Judge only the last match of this regular expression, or its first group, as in `#### (.*)`."""
 
     @abstractmethod
-    def passes(self, text: str, expected: Sequence[str]) -> bool: ...
+    def passes(self, text: str, expected: Sequence[Any]) -> bool: ...
 
-    def expected(self, completion: Completion) -> Sequence[str] | None:
+    def expected(self, completion: Completion) -> Sequence[Any] | None:
         """What the answer is compared with; None where the term does not apply."""
         return ()
 
@@ -80,14 +87,27 @@ class Checker(Term):
         return text
 
 
-def values_in(completion: Completion, column: str, key: str) -> list[str]:
-    """The texts in one of its fields, which may be a list, even as a table's cell spells one. None are blank."""
-    value = completion.fields.get(column)
+def values_in(fields: Fields, column: str) -> list[str]:
+    """The texts in a field, which may be a list, even as a table's cell spells one. None are blank."""
+    value = fields.get(column)
     try:
         texts = texts_in_cell(value) if isinstance(value, str) else texts_of(_as_texts(value))
     except InputError as error:
-        raise InputError(f"The reward {key!r}: the column {column!r} {error}") from None
+        raise InputError(f"the column {column!r} {error}") from None
     return [text for text in texts if text.strip()]
+
+
+def check_column(examples: Examples, column: str, key: str, read: Callable[[Fields], Sized]) -> None:
+    """That `read` can take each example's fields, and finds something in one."""
+    found = False
+    for index in range(len(examples)):
+        try:
+            found |= bool(read(examples.fields(index)))
+        except InputError as error:
+            where = f"{examples.origin}, at the prompt {examples[index].prompt!s:.60}"
+            raise InputError(f"The reward {key!r} cannot use {where}: {error}") from None
+    if not found:
+        raise InputError(f"The reward {key!r} would pay nothing: {column!r} is blank in all of {examples.origin}.")
 
 
 def _as_texts(value: Any) -> Any:
@@ -110,10 +130,22 @@ class AnswerChecker(Checker):
     def needed_columns(self, has_references: bool) -> list[str]:
         return [] if has_references and self.column == "answer" else [self.column]
 
-    def expected(self, completion: Completion) -> Sequence[str] | None:
-        if self.column == "answer" and completion.fields.get(self.column, self) is self:
-            return completion.references or None
-        return values_in(completion, self.column, self.key) or None
+    def check_fields(self, examples: Examples) -> None:
+        if self._has_column(Fields.fromkeys(examples.columns())):  # type: ignore[arg-type]
+            check_column(examples, self.column, self.key, lambda fields: self.answers(values_in(fields, self.column)))
+
+    def expected(self, completion: Completion) -> Sequence[Any] | None:
+        fields = completion.fields
+        return (
+            self.answers(values_in(fields, self.column) if self._has_column(fields) else completion.references) or None
+        )
+
+    @abstractmethod
+    def answers(self, texts: list[str]) -> list[Any]:
+        """In the form that `passes` compares."""
+
+    def _has_column(self, fields: Fields) -> bool:
+        return self.column != "answer" or find(fields, self.column) is not ABSENT
 
 
 class ExactMatch(AnswerChecker):
@@ -123,25 +155,44 @@ class ExactMatch(AnswerChecker):
 
     ignore_case: bool = False
 
-    def passes(self, text: str, expected: Sequence[str]) -> bool:
-        words, *answers = ((each.casefold() if self.ignore_case else each).split() for each in (text, *expected))
-        return words in answers
+    def answers(self, texts: list[str]) -> list[Any]:
+        """pandas writes 42 as 42.0 in a column with a gap."""
+        whole = [text.removesuffix(".0") for text in texts if regex.fullmatch(r"-?\d+\.0", text)]
+        return [*map(self._words, texts + whole)]
+
+    def passes(self, text: str, expected: Sequence[Any]) -> bool:
+        return self._words(text) in expected
+
+    def _words(self, text: str) -> list[str]:
+        return (text.casefold() if self.ignore_case else text).split()
 
 
 class Number(AnswerChecker):
-    """1 if the text's last number is the answer's last. It reads `-1,250.5`, `3/4` and `1e3`."""
+    r"""1 if the text's last number is the answer. It reads `-1,250.5`, `3/4`, `\frac{3}{4}` and `1e3`.
+
+    An answer holds one number, or has one after `####` or in `\boxed{}`. Any other, such as `2\sqrt{3}`, is refused.
+    """
 
     name: ClassVar[str] = "number"
 
     tolerance: float = Field(0.0, ge=0)
     """The largest difference that counts as none."""
 
-    def passes(self, text: str, expected: Sequence[str]) -> bool:
-        answers = [answer for answer in map(last_number, expected) if answer is not None]
-        if not answers:
-            raise InputError(f"The reward {self.key!r} finds no number in the answer {expected[0]!r:.80}.")
+    def answers(self, texts: list[str]) -> list[Any]:
+        return [*map(_only_number, texts)]
+
+    def passes(self, text: str, expected: Sequence[Any]) -> bool:
         given, tolerance = last_number(text), Fraction(str(self.tolerance))
-        return given is not None and any(abs(given - answer) <= tolerance for answer in answers)
+        return given is not None and any(abs(given - answer) <= tolerance for answer in expected)
+
+
+def _only_number(answer: str) -> Fraction:
+    boxes = list(_BOXED.finditer(answer))
+    final = boxes[-1][2] if boxes else answer.rpartition("####")[2]
+    rest, count = _NUMBER.subn("", final)
+    if count != 1 or _MATHEMATICS.search(rest) or (value := last_number(final)) is None:
+        raise InputError(f"the answer {answer!r:.80} is not one number. Mend it, or use exact_match or a function.")
+    return value
 
 
 def last_number(text: str) -> Fraction | None:
@@ -184,7 +235,9 @@ with warnings.catch_warnings(action="ignore"):  # pydantic has a deprecated meth
 
         name: ClassVar[str] = "json_schema"
 
-        schema: Annotated[dict[str, Any], AfterValidator(_is_schema)] = Field(default_factory=dict)  # type: ignore[assignment]
+        schema: Annotated[dict[str, Any], BeforeValidator(as_schema), AfterValidator(_is_schema)] = Field(
+            default_factory=dict
+        )  # type: ignore[assignment]
         """By default any JSON will do. No `$ref` is fetched."""
 
         def passes(self, text: str, expected: Sequence[str]) -> bool:

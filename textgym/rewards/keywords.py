@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from textgym.compiled import Array
+from textgym.data.examples import Examples
+from textgym.data.fields import Fields
 from textgym.rewards.batch import Batch, Completion, Scorer
-from textgym.rewards.checkers import values_in
+from textgym.rewards.checkers import check_column, values_in
 from textgym.rewards.term import Term
 from textgym.settings import Words
 from textgym.text.tokenizers import WORDS
@@ -37,6 +39,10 @@ class Keywords(Term):
     def needed_columns(self, has_references: bool) -> list[str]:
         return [] if self.words else [self.column]
 
+    def check_fields(self, examples: Examples) -> None:
+        if not self.words:
+            check_column(examples, self.column, self.key, self._phrases)
+
     def scorer(self, batch: Batch) -> Scorer:
         spellings, form = batch.examples.lexicon.words, _stem if self.stem else str.casefold
         ends: dict[int, dict[Phrase, int]] = {}  # for each row and phrase, the words up to its first use, or 0
@@ -44,7 +50,7 @@ class Keywords(Term):
         def score(due: Array, known: Array, scores: Array) -> None:
             for row in np.flatnonzero(due).tolist():
                 if not (read := int(known[row])) or row not in ends:
-                    read, ends[row] = 0, dict.fromkeys(self._phrases(Completion(batch, row)), 0)
+                    read, ends[row] = 0, dict.fromkeys(self._phrases(Completion(batch, row).fields), 0)
                 if not (found := ends[row]):
                     scores[row] = batch.skip(row)
                     continue
@@ -52,24 +58,24 @@ class Keywords(Term):
                 words = tuple(form(spellings[word]) for word in batch.words[row, start : batch.lengths[row]].tolist())
                 for phrase, end in found.items():
                     if not 0 < end <= read:
-                        found[phrase] = (end := _first_end(phrase, words)) and start + end
+                        found[phrase] = _first_end(phrase, words, start)
                 share = sum(map(bool, found.values())) / len(found)
                 scores[row] = share == 1 if self.every else share
 
         return score
 
-    def _phrases(self, completion: Completion) -> list[Phrase]:
-        texts = self.words or values_in(completion, self.column, self.key)
-        if not self.words and texts == [completion.fields.get(self.column)]:
+    def _phrases(self, fields: Fields) -> list[Phrase]:
+        texts = self.words or values_in(fields, self.column)
+        if not self.words and texts == [fields.get(self.column)]:
             texts = texts[0].split("," if "," in texts[0] else None)
         form = _stem if self.stem else str.casefold
         return [tuple(map(form, words)) for text in texts if (words := WORDS.cut_text(text).split())]
 
 
-def _first_end(phrase: Phrase, words: Phrase) -> int:
-    """How many words there are up to the end of its first use; 0 if there is none."""
+def _first_end(phrase: Phrase, words: Phrase, start: int) -> int:
+    """Where its first use ends, in a text whose words from `start` are these; 0 if there is none."""
     size = len(phrase)
-    return next((end for end in range(size, len(words) + 1) if words[end - size : end] == phrase), 0)
+    return next((start + end for end in range(size, len(words) + 1) if words[end - size : end] == phrase), 0)
 
 
 @functools.lru_cache(maxsize=1 << 16)

@@ -45,7 +45,7 @@ def term_scores(reward: Reward, texts: Texts) -> Array:
         texts.require_references(f"The reward {reward.needing_references!r}")
     if reward.reads_fields:
         columns = dict.fromkeys(name for fields in texts.fields for name in fields)
-        reward.check_columns(columns, "fields=", has_references=0 not in texts.counts)
+        reward.check_columns(columns, "this call", has_references=0 not in texts.counts)
     weighted = np.empty((len(reward.terms), len(texts)))
     for index, term in enumerate(reward.terms):
         for batch in texts.batches(term):

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from textgym.compiled import Array
 from textgym.data.columns import column_key
+from textgym.data.examples import Examples
 from textgym.data.fields import only
 from textgym.errors import InputError, unknown
 from textgym.rewards.batch import Batch, Completion, Scorer
@@ -139,6 +140,9 @@ class Term(_Summable, Settings):
         """The fields that the data must have."""
         return []
 
+    def check_fields(self, examples: Examples) -> None:
+        """Refuse values in those columns that it could not use."""
+
     @property
     def reads_fields(self) -> bool:
         """Whether it may look at an example's other columns, as any code of the user's may."""
@@ -180,7 +184,7 @@ class Function(Term):
 
     @staticmethod
     def of(function: Callable[..., Any], **settings: Any) -> Function:
-        """One that has a parameter named `completions` is called for a whole batch."""
+        """One with TRL's signature is called for a whole batch."""
         return (BatchFunction if is_batched(function) else Function)(function=function, **settings)
 
     def score(self, completion: Completion) -> Any:
@@ -213,6 +217,9 @@ class BatchFunction(Function):
 
     def needed_columns(self, has_references: bool) -> list[str]:
         return [name for name in required_columns(self.function) if not (has_references and name == "references")]
+
+
+BatchFunction.name = Function.name
 
 
 class Reward(_Summable):

@@ -20,9 +20,13 @@ class ChatTemplate:
     def text(self, messages: list[Message], options: Mapping[str, Any] | None = None) -> str:
         """Up to where the assistant speaks. A last message of the assistant's own is continued."""
         goes_on = messages[-1]["role"] == "assistant"
-        return self._rendered(
-            messages, add_generation_prompt=not goes_on, continue_final_message=goes_on, **options or {}
-        )
+        ending = {"add_generation_prompt": not goes_on, "continue_final_message": goes_on}
+        try:
+            return str(
+                self._tokenizer.apply_chat_template(messages, **{**ending, **(options or {}), "tokenize": False})
+            )
+        except Exception as error:  # a template raises what it likes
+            raise InputError(f"The model's chat template refuses {messages!r:.200}: {error}") from None
 
     def reply_opening(self) -> list[int]:
         """The ids that end a prompt, after the user's last word; none if the template refuses so short a one."""
@@ -43,7 +47,9 @@ class ChatTemplate:
 
         def cut_to(size: int) -> list[Message]:
             part = slice(size) if window.keep == "first" else slice(-size, None)
-            return [message | {"content": message["content"][part]} for message in messages]
+            return [
+                each if each["role"] == "assistant" else each | {"content": each["content"][part]} for each in messages
+            ]
 
         def from_turn(start: int) -> list[Message]:
             return [each for at, each in enumerate(messages) if at >= start or each["role"] in _INSTRUCTIONS]
@@ -57,9 +63,3 @@ class ChatTemplate:
                 f"The chat template alone fills the {window.max_prompt_length} tokens of max_prompt_length. Raise that."
             )
         return ids(cut_to(size))
-
-    def _rendered(self, messages: list[Message], **options: Any) -> str:
-        try:
-            return str(self._tokenizer.apply_chat_template(messages, tokenize=False, **options))
-        except Exception as error:  # a template raises what it likes
-            raise InputError(f"The model's chat template refuses {messages!r:.200}: {error}") from None

@@ -10,18 +10,27 @@ _ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function
 
 
 class Conversation(str):
-    """Checked `messages`. As a string it is the last one's text, which is all that code for plain prompts sees."""
+    """Checked `messages`. As a string it is the user's last one, which is all that code for plain prompts sees."""
 
     messages: list[Message]
 
     def __new__(cls, messages: Any) -> Self:
         checked = [_checked(message, number) for number, message in enumerate(messages, 1)]
-        conversation = super().__new__(cls, checked[-1]["content"])
+        asked = [message for message in checked if message["role"] == "user"] or checked
+        conversation = super().__new__(cls, asked[-1]["content"])
         conversation.messages = checked
         return conversation
 
     def __getnewargs__(self) -> tuple[Any]:
         return (self.messages,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Conversation) and self.messages == other.messages
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
 
     def __repr__(self) -> str:
         return repr(self.messages)
@@ -50,9 +59,14 @@ def as_written(prompt: str) -> str | list[Message]:
     return prompt.to_config() if isinstance(prompt, Conversation) else prompt
 
 
-def no_template(vocab: object) -> InputError:
+def all_text(prompt: str) -> str:
+    """That of every message."""
+    return "\n".join(each["content"] for each in prompt.messages) if isinstance(prompt, Conversation) else prompt
+
+
+def no_template() -> InputError:
     return InputError(
-        f"Messages need a chat template, and the model's {vocab} has none. "
+        "Messages need a chat template, and this vocabulary has none. "
         "Use an instruction-tuned hf:NAME, or give the prompts as text."
     )
 

@@ -42,7 +42,7 @@ class PieceVocabulary(Vocabulary, ABC):
     def encode_prompts(self, prompts: Sequence[str], window: PromptWindow, *, whole: bool = False) -> Ragged:
         """Conversations are put in the chat template, and fitted to the window unless they are wanted `whole`."""
         if any(isinstance(prompt, Conversation) for prompt in prompts):
-            raise no_template(self)
+            raise no_template()
         return self.encode_all(prompts)
 
     def encode_completions(self, texts: Sequence[str], prompts: Sequence[str]) -> Ragged:

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from textgym.errors import InputError
 from textgym.limits import MAX_WORDS
-from textgym.settings import Settings, Words, plain
+from textgym.settings import Settings, Words, as_schema, plain
 
 SENTENCE_STOPS = (".", "!", "?", "。", "！", "？", "।", "؟", "۔")
 _NAME = re.compile(r".+:[\w.<>]+")
@@ -25,13 +25,24 @@ def _checked_constraint(given: Any) -> Any:
     ):
         return given
     [(kind, source)] = given.items() if isinstance(given, dict) and len(given) == 1 else [(given, given)]
-    source = source.model_json_schema() if hasattr(source, "model_json_schema") else source
+    source = as_schema(source)
     if not isinstance(kind, str) or kind not in _GRAMMARS or not isinstance(source, _GRAMMARS[kind]):
         raise InputError(
             f"Expected {{'regex': TEXT}}, {{'json_schema': DICT}}, {{'grammar': TEXT}} or a function, "
             f"not {given!r:.80}."
         )
     return {kind: plain(source)}
+
+
+def _checked_stops(given: Any) -> Any:
+    """One text may list marks, as ". ! ?" does. Words between spaces could also be one string."""
+    if isinstance(given, str) and given:
+        if len(parts := given.split()) > 1 and any(map(str.isalnum, given)):
+            raise InputError(f"Give a list: {[given]} for one stop string, or {parts} for several.")
+        return parts if len(parts) > 1 else [given]
+    if isinstance(given, list | tuple) and "" in given:
+        raise InputError("A stop cannot be empty.")
+    return given
 
 
 class PromptWindow(Settings):
@@ -50,7 +61,7 @@ class CompletionRules(PromptWindow):
 
     max_length: int = Field(40, ge=1, le=MAX_WORDS)
     """The most actions in an episode."""
-    stop_words: Words = ()
+    stop_words: Annotated[Words, BeforeValidator(_checked_stops)] = ()
     """Words or longer strings that end an episode, as the end token does, but stay in the text."""
     banned: Words = ()
     """Words that `action_masks()` marks, and that textgym's agents never say."""

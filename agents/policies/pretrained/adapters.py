@@ -31,7 +31,11 @@ def with_adapters(model: Any, rank: int | None, settings: dict[str, Any] | None)
 def adapters_of(model: Any) -> dict[str, Any]:
     """The settings from which `with_adapters` makes a peft model's again."""
     config = model.peft_config.get("default")
-    if not hasattr(model, "get_base_model") or len(model.peft_config) > 1 or getattr(config, "peft_type", "") != "LORA":
+    if not hasattr(model, "get_base_model"):
+        raise InputError(
+            "Adapters have been added to this model. Give their peft model or agent.policy, or load it anew."
+        )
+    if len(model.peft_config) > 1 or getattr(config, "peft_type", "") != "LORA":
         raise InputError("A peft model needs one LoRA adapter, named 'default', as get_peft_model gives it.")
     if not any(weight.requires_grad for weight in model.parameters()):  # as from_pretrained leaves it
         model.set_requires_grad("default")
