@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from textgym import InputError
 from textgym.agents import GRPO, MaximumLikelihood, load_policy
+from textgym.storage.saved_policies import vocabulary_of
 
 PROMPTED, SMOL = "textgym/Prompted-v0", "HuggingFaceTB/SmolLM2-135M-Instruct"
 HELLO = [{"role": "user", "content": "Say yes."}]
@@ -71,6 +72,12 @@ def test_greedy_generate_is_that_of_transformers(name, prompts):
     expected = [*map(policy.vocab.decode, own_greedy(name, prompts, 10))]
     assert policy.generate(prompts, temperature=0, max_length=10) == expected
     assert policy.generate(prompts[1], temperature=0, max_length=10) == expected[1:2]
+
+
+@pytest.mark.usefixtures("hub")
+def test_t5s_sentinels_leave_no_text():
+    vocab = vocabulary_of("hf:google/flan-t5-small")
+    assert vocab.decode(vocab.encode("<extra_id_0> Yes</s>")) == "Yes"
 
 
 def test_a_template_decides_the_special_tokens(tmp_path):

@@ -56,8 +56,11 @@ def test_vector_episodes_equal_single_ones(env_id, mode):
     assert endings > 30
 
 
+FIELDS = {"answer": 1, "keywords": ["the"]}
+
+
 @pytest.mark.parametrize("duplicate", [lambda env: pickle.loads(pickle.dumps(env)), copy.deepcopy])
-@pytest.mark.parametrize("options", [None, {"prompt": "cat", "references": ["the , of Zyzzyva"]}])
+@pytest.mark.parametrize("options", [None, {"prompt": "cat", "references": ["the , of Zyzzyva"], "fields": FIELDS}])
 def test_a_copy_continues_mid_episode(env_id, duplicate, options):
     env = gym.make_vec(env_id, 3, max_length=9)
     env.reset(seed=1, options=options and options | ({"prompt": "3.png"} if "Captions" in env_id else {}))

@@ -15,6 +15,7 @@ from conftest import need
 from textgym import InputError
 from textgym.agents import MaximumLikelihood, Reinforce
 from textgym.agents.training.recipes import recipe_with
+from textgym.agents.training.run_folder import RunFolder
 from textgym.agents.training.runs import Run
 from textgym.settings import parse_yaml
 from textgym.storage import run_config
@@ -53,8 +54,10 @@ def append(file, text):
 
 def killed_at(cli, count, *arguments):
     """Train, and die as the `count`th update of all stages is about to be logged."""
-    log, left = Run._log, iter(range(count - 1, -1, -1))
-    with mock.patch.object(Run, "_log", lambda run, metrics: log(run, metrics) if next(left) else exit(9)):
+    log, left = RunFolder.append_metrics, iter(range(count - 1, -1, -1))
+    with mock.patch.object(
+        RunFolder, "append_metrics", lambda own, metrics: log(own, metrics) if next(left) else exit(9)
+    ):
         assert cli("train", *arguments).returncode == 9
 
 

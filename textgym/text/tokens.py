@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import zlib
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from textgym.text.rules import PromptWindow
 from textgym.text.seams import space_between
 
 _SILENT = ("bos_token", "eos_token", "pad_token", "unk_token", "cls_token", "sep_token", "mask_token")
+_MARKER = re.compile(r"<(extra_id|mask|unk)_\d+>|[a-z]{2,3}_[A-Z]\w+|__\w+__")  # of a gap or of a language
 
 
 class TokenVocabulary(PieceVocabulary):
@@ -148,7 +150,8 @@ class TokenVocabulary(PieceVocabulary):
         """Those that frame a text. Others, such as `<think>`, are part of it."""
         special = {index for index, token in self.tokenizer.get_added_tokens_decoder().items() if token.special}
         named = (self.ids.get(self.settings.get(key, "")) for key in _SILENT)
-        framing = {*named, *self.special.ends, *self.special.start, *self.special.forced_first}
+        markers = (index for index in special if _MARKER.fullmatch(self.words[index]))
+        framing = {*named, *markers, *self.special.ends, *self.special.start, *self.special.forced_first}
         return frozenset(special & framing if self.as_written else special)
 
     def _mid_text_tokenizer(self) -> Any:

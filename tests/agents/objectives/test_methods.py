@@ -172,15 +172,15 @@ def test_q_learning_pays_the_kl_cost():
 
 def test_a_bare_key_that_two_sections_hold_is_refused_with_both():
     with pytest.raises(InputError, match=r"objectives\.likelihood\.weight or objectives\.transport\.weight"):
-        recipe_with("translation", {"weight": 2})
+        recipe_with("translation-otrl", {"weight": 2})
 
     class Clipping(OBJECTIVES["likelihood"]):
         clip: float = 1
 
     with mock.patch.dict(OBJECTIVES, likelihood=Clipping):
         with pytest.raises(InputError, match=r"training\.clip or objectives\.likelihood\.clip"):
-            recipe_with("translation", {"clip": 2})
-        assert recipe_with("translation", {"training.clip": 2}).clip == 2
+            recipe_with("translation-otrl", {"clip": 2})
+        assert recipe_with("translation-otrl", {"training.clip": 2}).clip == 2
     assert recipe_with("translation", {"max_length": 9, "clip": 3}).env["max_length"] == 9
 
 

@@ -31,7 +31,13 @@ def theirs(folder, prompts=PROMPTS, max_length=8):
         output = model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), do_sample=False, **wanted)
         said.append(output.sequences[0, -len(output.scores) :].tolist())
         log_probs += [step.log_softmax(1)[0, id_].item() for step, id_ in zip(output.scores, said[-1], strict=True)]
-    return [tokenizer.decode(ids, skip_special_tokens=True) for ids in said], said, log_probs
+    config, tag = model.generation_config, tokenizer.convert_tokens_to_ids("<eot>")
+    frames = tag in torch.tensor(config.eos_token_id) or tag in (
+        config.forced_bos_token_id,
+        config.decoder_start_token_id,
+    )
+    silent = {0, 1, 2, tag} if frames else {0, 1, 2}
+    return [tokenizer.decode([each for each in ids if each not in silent]) for ids in said], said, log_probs
 
 
 def assert_generates_as(policy, folder):

@@ -11,7 +11,7 @@ from scipy import stats
 from textgym.agents.studies.bootstrap import paired_bootstrap
 from textgym.agents.studies.running import plan
 from textgym.agents.studies.study import Study
-from textgym.agents.training.runs import Run
+from textgym.agents.training.run_folder import RunFolder
 from textgym.registration import built_in_studies
 from textgym.rewards import report
 from textgym.rewards.reports import Outputs, corpus_value
@@ -76,8 +76,10 @@ def test_a_study_shares_pretraining_and_continues_to_the_same_table(cli, tmp_pat
     assert "| still \\| \\*slow\\* |" in whole.stdout
     assert Path("whole/curves.png").read_bytes().startswith(b"\x89PNG")
 
-    log, calls = Run._log, iter(range(64, -1, -1))
-    with mock.patch.object(Run, "_log", lambda run, metrics: log(run, metrics) if next(calls) else exit(1)):
+    log, calls = RunFolder.append_metrics, iter(range(64, -1, -1))
+    with mock.patch.object(
+        RunFolder, "append_metrics", lambda own, metrics: log(own, metrics) if next(calls) else exit(1)
+    ):
         assert cli("compare", "study.yaml", "--out", "broken").returncode
     resumed = cli("compare", "study.yaml", "--out", "broken")
     assert ("3 of 6 runs" in resumed.stderr, resumed.stdout) == (True, whole.stdout)
