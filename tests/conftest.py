@@ -27,8 +27,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run in a process for 
 DEBIAN_WORDNET = Path("/usr/share/wordnet")
 FILES_NEED = {
     "test_chat.py": "trl",
-    "test_constraints.py": "llguidance",
-    "test_controls.py": "mlflow",
+    "test_constraints.py": "llguidance transformers",
+    "test_controls.py": "mlflow peft tensorboard wandb",
     "test_judges.py": "bert_score",
     "test_lab_page.py": "playwright",
     "test_pretrained_policies.py": "peft",
@@ -41,7 +41,7 @@ class OptionalModule(pytest.Module):
     """Skips, and says why, where importing the file would fail."""
 
     def collect(self):
-        need(FILES_NEED[self.path.name])
+        need(*FILES_NEED[self.path.name].split())
         return super().collect()
 
 
