@@ -7,7 +7,7 @@ max_length: 32
 reward:
   - {name: keywords, pay: dense}
   - {name: keywords, every: true, label: success}
-  - name: regex  # seven words or more, with no comma and no "and", or a list of the three would pass
+  - name: regex  # one whole sentence of seven words or more, which is no list such as "a dog, a cat and a hat"
     label: sentence
-    pattern: "[A-Z][a-z]*( (?!and )[A-Za-z][a-z'-]*){6,}[.!?]"
+    pattern: "(?!.*(,| and) (an? |the )?[a-z]+(,| and) )[A-Z][a-z]*(,? [A-Za-z][a-z'-]*){6,}[.!?]"
     whole: true

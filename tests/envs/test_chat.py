@@ -193,7 +193,7 @@ def test_a_reply_is_learned_as_the_template_writes_it(model):
 @pytest.mark.usefixtures("few_episodes")
 def test_a_chat_run_from_the_command_line(model, cli, tmp_path):
     (tmp_path / "rows.jsonl").write_text(json.dumps({"prompt": TURNS, "answer": 1}))
-    small = f"policy={model}", "max_length=6", "batch_size=8", "report=false"
+    small = f"policy={model}", "max_length=6", "batch_size=8"
     trained = cli("train", "chat", *small, "data=rows.jsonl", "reward=number", "updates=1", "--out", "run")
     assert trained.returncode == 0, trained.stderr
     lines = 'constraint={regex: "a\\n\\n b"}'
@@ -235,7 +235,7 @@ def test_conversations_are_held_out_by_all_their_messages_and_reported(model, cl
     ]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     run = "train", "chat", "env=Prompted-v0", f"policy={model}", "data=rows.jsonl", "columns.prompt=ask"
-    run += "max_length=2", "batch_size=8", "updates=1", "--out", "run"
+    run += "max_length=2", "batch_size=8", "updates=1", "report=true", "--out", "run"
     assert "too small to hold out" in cli(*run, "held_out=0.0001").stderr
     assert not (tmp_path / "run" / "config.yaml").exists()
     trained = cli(*run, "held_out=0.2")
