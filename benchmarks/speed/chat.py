@@ -10,6 +10,7 @@ from envs import SCRATCH
 from timing import Case, Done
 
 from textgym.agents import GRPO, load_policy
+from textgym.agents.policies.layers.linear import has_bfloat16
 from textgym.data.generated import keyword_records
 
 MODEL, GROUP, LR = "HuggingFaceTB/SmolLM2-135M-Instruct", 8, 1e-6
@@ -99,7 +100,7 @@ def rollout(kind, only_masks):
 
 def cases():
     for length in BATCHES:
-        for precision in ("float32", "bfloat16"):
+        for precision in ("float32", "bfloat16")[: 1 + has_bfloat16(torch.device("cpu"))]:
             work = f"SmolLM2, GRPO, {length} new tokens, `precision={precision}`"
             sides = partial(ours, length, precision), "TRL's GRPO", partial(theirs, length, precision)
             yield Case(work, "token", *sides, apart=True)
