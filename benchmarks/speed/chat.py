@@ -1,16 +1,13 @@
 """A chat model's training beside TRL's GRPOTrainer, and what a constraint adds to its rollouts."""
 
-import contextlib
-import io
 import time
 from functools import partial
 
-import torch
-from envs import SCRATCH
 from timing import Case, Done
+from trl_peer import trl_step
 
 from textgym.agents import GRPO, load_policy
-from textgym.agents.policies.layers.linear import has_bfloat16
+from textgym.agents.training.config import TrainingConfig
 from textgym.data.generated import keyword_records
 
 MODEL, GROUP, LR = "HuggingFaceTB/SmolLM2-135M-Instruct", 8, 1e-6
@@ -39,36 +36,8 @@ def ours(length, precision):
 
 
 def theirs(length, precision):
-    from datasets import Dataset
-    from transformers import TrainerCallback
-    from trl import GRPOConfig, GRPOTrainer
-
-    marks, tokens = [], []
-
-    def reward(completion_ids, **columns):
-        tokens.append(sum(map(len, completion_ids)))
-        return used(**columns)
-
-    class Clock(TrainerCallback):
-        def on_step_begin(self, *arguments, **keywords):
-            marks.append(time.perf_counter())
-
-        on_step_end = on_step_begin
-
-    sizes = {"per_device_train_batch_size": BATCHES[length], "num_generations": GROUP, "max_completion_length": length}
-    lean = {"gradient_checkpointing": False, "disable_dropout": True, "save_strategy": "no", "report_to": "none"}
-    hardware = {"bf16": precision == "bfloat16", "use_cpu": not torch.cuda.is_available()}
-    config = GRPOConfig(
-        SCRATCH.name, beta=0, learning_rate=LR, max_steps=1, disable_tqdm=True, **sizes, **lean, **hardware
-    )
-    trainer = GRPOTrainer(MODEL, reward, config, Dataset.from_list(rows()), callbacks=[Clock()])
-
-    def step():
-        with contextlib.redirect_stdout(io.StringIO()):
-            trainer.train()
-        return Done(tokens[-1], marks[-1] - marks[-2])
-
-    return step
+    sizes = {"batch": BATCHES[length], "group": GROUP, "length": length}
+    return trl_step("GRPO", MODEL, rows(), used, precision, **sizes, kl=0, lr=LR)
 
 
 def rollout(kind, only_masks):
@@ -99,8 +68,9 @@ def rollout(kind, only_masks):
 
 
 def cases():
+    precisions = ("float32", "bfloat16") if TrainingConfig(precision="auto").uses_bfloat16() else ("float32",)
     for length in BATCHES:
-        for precision in ("float32", "bfloat16")[: 1 + has_bfloat16(torch.device("cpu"))]:
+        for precision in precisions:
             work = f"SmolLM2, GRPO, {length} new tokens, `precision={precision}`"
             sides = partial(ours, length, precision), "TRL's GRPO", partial(theirs, length, precision)
             yield Case(work, "token", *sides, apart=True)

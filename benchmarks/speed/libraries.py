@@ -1,17 +1,14 @@
 """Pretrained models and other libraries' agents, beside those libraries' own ways."""
 
-import contextlib
-import io
-import time
 from functools import partial
 
 import gymnasium as gym
 import texts
 import torch
-from envs import SCRATCH
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
-from timing import Case, Done
+from timing import Case
+from trl_peer import trl_step
 
 import textgym
 from textgym.agents import Reinforce, load_policy
@@ -40,37 +37,9 @@ def leave_one_out(precision):
 
 
 def rloo(precision):
-    from datasets import Dataset
-    from transformers import TrainerCallback
-    from trl import RLOOConfig, RLOOTrainer
-
-    marks, tokens, sentiment = [], [], trl_reward("sentiment")
-
-    def reward(completion_ids, **columns):
-        tokens.append(sum(map(len, completion_ids)))
-        return sentiment(**columns)
-
-    class Clock(TrainerCallback):
-        def on_step_begin(self, *arguments, **keywords):
-            marks.append(time.perf_counter())
-
-        on_step_end = on_step_begin
-
-    sizes = {"per_device_train_batch_size": BATCH, "num_generations": GROUP, "max_completion_length": LENGTH}
-    lean = {"gradient_checkpointing": False, "disable_dropout": True, "save_strategy": "no", "report_to": "none"}
-    hardware = {"bf16": precision == "bfloat16", "use_cpu": not torch.cuda.is_available()}
-    config = RLOOConfig(
-        SCRATCH.name, beta=KL, learning_rate=LR, max_steps=1, disable_tqdm=True, **sizes, **lean, **hardware
-    )
-    prompts = Dataset.from_dict({"prompt": [example.prompt for example in gym.make(ID).unwrapped.examples]})
-    trainer = RLOOTrainer(MODEL, reward, config, prompts, callbacks=[Clock()])
-
-    def step():
-        with contextlib.redirect_stdout(io.StringIO()):
-            trainer.train()
-        return Done(tokens[-1], marks[-1] - marks[-2])
-
-    return step
+    rows = [{"prompt": example.prompt} for example in gym.make(ID).unwrapped.examples]
+    sizes = {"batch": BATCH, "group": GROUP, "length": LENGTH}
+    return trl_step("RLOO", MODEL, rows, trl_reward("sentiment"), precision, **sizes, kl=KL, lr=LR)
 
 
 def sampling(is_ours):
